@@ -1,0 +1,40 @@
+"""Every limit that a caller can meet. docs/limits.md shows the same table."""
+
+from typing import Final
+
+_MIB: Final = 1024 * 1024
+
+# Names, in bytes of UTF-8. None may be empty or hold NUL.
+ID_MAX_BYTES: Final = 1024
+NAME_MAX_BYTES: Final = 256  # labels, edge types, property names and request ids
+TENANT_MAX_BYTES: Final = 64
+
+# One node or edge.
+LABELS_MAX: Final = 64
+ENTITY_MAX_BYTES: Final = 2 * _MIB  # as stored: labels, properties and agent metadata together
+AGENT_METADATA_MAX_BYTES: Final = 64 * 1024
+VALUE_MAX_DEPTH: Final = 20  # lists and maps inside each other
+VECTOR_MAX_DIMENSION: Final = 8192
+
+# One request or transaction.
+REQUEST_MAX_BYTES: Final = 16 * _MIB
+TRANSACTION_MAX_WRITES: Final = 50_000
+TRANSACTION_MAX_READS: Final = 200_000  # ids and scans to validate when it commits
+TRANSACTION_MAX_BYTES: Final = 32 * _MIB
+TRANSACTION_IDLE_SECONDS: Final = 60
+REQUEST_ID_RETENTION_SECONDS: Final = 24 * 60 * 60
+DEFAULT_DEADLINE_SECONDS: Final = 60
+
+# One read.
+FILTER_MAX_TERMS: Final = 256
+FILTER_MAX_DEPTH: Final = 12
+FIND_MAX_NODES: Final = 200_000
+TRAVERSAL_MAX_HOPS: Final = 64
+TRAVERSAL_MAX_EDGES: Final = 200_000
+SEARCH_MAX_HITS: Final = 10_000  # k times the number of queries
+AS_OF_MAX_AHEAD_SECONDS: Final = 60
+
+# One router, one tenant and one cluster.
+OPEN_TRANSACTIONS_MAX: Final = 10_000
+VECTOR_INDEXES_MAX: Final = 256
+SHARDS_MAX: Final = 256

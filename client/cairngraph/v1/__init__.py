@@ -1,0 +1,1 @@
+"""Stubs of the public gRPC API, generated from proto/cairngraph/v1."""
