@@ -142,7 +142,8 @@ class Internal(CairnGraphError):
 
 _BY_KIND: Final[dict[ErrorKind.ValueType, type[CairnGraphError]]] = {
     error.kind: error
-    for error in (*CairnGraphError.__subclasses__(), VersionConflict, DeadlineExceeded)
+    for family in CairnGraphError.__subclasses__()
+    for error in [family, *family.__subclasses__()]
 }
 
 
