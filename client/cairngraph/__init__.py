@@ -1,1 +1,64 @@
-"""CairnGraph."""
+"""The Python SDK of CairnGraph, a replicated graph and vector database.
+
+`GraphEngine` and `AsyncGraphEngine` are the way in. `errors` has what they raise, `temporal` and
+`values` the types that Python lacks, and `limits` every limit. Modules whose names begin with an
+underscore are private. The SDK imports no server code.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from cairngraph import errors
+
+if TYPE_CHECKING:
+    from cairngraph._async_engine import AsyncGraphEngine, AsyncTransaction
+    from cairngraph._engine import GraphEngine, Transaction
+    from cairngraph._results import (
+        ClusterStatus,
+        Edge,
+        GroupStatus,
+        Hit,
+        Node,
+        QueryResult,
+        ServerStatus,
+        Traversal,
+    )
+    from cairngraph.values import Vector
+
+__all__ = [
+    "AsyncGraphEngine",
+    "AsyncTransaction",
+    "ClusterStatus",
+    "Edge",
+    "GraphEngine",
+    "GroupStatus",
+    "Hit",
+    "Node",
+    "QueryResult",
+    "ServerStatus",
+    "Transaction",
+    "Traversal",
+    "Vector",
+    "errors",
+]
+
+# Servers import this package for its errors and values, so the rest loads when it is first named.
+_MODULES = {
+    "AsyncGraphEngine": "_async_engine",
+    "AsyncTransaction": "_async_engine",
+    "GraphEngine": "_engine",
+    "Transaction": "_engine",
+    "Vector": "values",
+}
+
+if not TYPE_CHECKING:  # or a type checker would accept any name
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(
+            importlib.import_module(f"{__name__}.{_MODULES.get(name, '_results')}"), name
+        )
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

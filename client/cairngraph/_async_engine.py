@@ -1,0 +1,191 @@
+"""The asyncio engine. `_engine` is its twin, and both take their methods from `_calls`."""
+
+import asyncio
+import inspect
+import os
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
+from typing import Any, Concatenate, ParamSpec, Self
+
+from cairngraph._calls import arguments, cluster, reads, transactions, writes
+from cairngraph._calls.effects import Block, Effect, Result, Sleep, Steps, present_as
+from cairngraph._calls.scope import Scope
+from cairngraph._transport.asynchronous import AsyncTransport
+from cairngraph._transport.routers import Routers
+from cairngraph._transport.session import Attempt
+from cairngraph.errors import InvalidArgument
+from cairngraph.limits import DEFAULT_DEADLINE_SECONDS
+
+_Arguments = ParamSpec("_Arguments")
+
+
+def _method(
+    operation: Callable[Concatenate[Scope, _Arguments], Steps[Result]],
+) -> Callable[Concatenate["_AsyncGraph", _Arguments], Coroutine[Any, Any, Result]]:
+    async def method(
+        self: "_AsyncGraph", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> Result:
+        return await self._run(operation(self._scope, *args, **kwargs))
+
+    present_as(method, operation)
+    return method
+
+
+class _AsyncGraph:
+    """The reads and writes that an engine and a transaction share."""
+
+    def __init__(self, scope: Scope, transport: AsyncTransport) -> None:
+        self._scope = scope
+        self._transport = transport
+
+    add_node = _method(writes.add_node)
+    add_nodes = _method(writes.add_nodes)
+    get_node = _method(reads.get_node)
+    update_node = _method(writes.update_node)
+    delete_node = _method(writes.delete_node)
+    add_edge = _method(writes.add_edge)
+    add_edges = _method(writes.add_edges)
+    get_edge = _method(reads.get_edge)
+    update_edge = _method(writes.update_edge)
+    delete_edge = _method(writes.delete_edge)
+    query = _method(reads.query)
+    count_nodes = _method(reads.count_nodes)
+    count_edges = _method(reads.count_edges)
+    traverse = _method(reads.traverse)
+    vector_search = _method(reads.vector_search)
+    vector_search_many = _method(reads.vector_search_many)
+
+    async def _run(self, steps: Steps[Result]) -> Result:
+        resume: Callable[[Any], Effect] = steps.send
+        outcome: object = None
+        while True:
+            try:
+                effect = resume(outcome)
+            except StopIteration as stop:
+                result: Result = stop.value
+                return result
+            try:
+                resume, outcome = steps.send, await self._perform(effect)
+            except Exception as error:
+                resume, outcome = steps.throw, error
+
+    async def _perform(self, effect: Effect) -> object:
+        if isinstance(effect, Sleep):
+            await asyncio.sleep(effect.seconds)
+            return None
+        self._transport.require_open()
+        if isinstance(effect, Attempt):
+            await self._transport.exchange(effect)
+            return None
+        if isinstance(effect, Block):
+            return await asyncio.to_thread(effect.function)
+        return await effect.function()
+
+
+class AsyncTransaction(_AsyncGraph):
+    """Reads and writes that commit together or not at all, from `AsyncGraphEngine.transaction`.
+
+    Reads see the graph as it was when the transaction began, with its own writes on top.
+    """
+
+    commit = _method(transactions.commit)
+    rollback = _method(transactions.rollback)
+
+    @property
+    def commit_timestamp(self) -> int | None:
+        """The commit's timestamp, usable as `as_of`, or None if it has not committed."""
+        return transactions.state_of(self._scope).commit_timestamp
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        await self._run(transactions.leave(self._scope, failed=error_type is not None))
+
+
+class _Beginning:
+    """A transaction about to begin, for `async with` or `await`."""
+
+    def __init__(self, begin: Callable[[], Awaitable[AsyncTransaction]]) -> None:
+        self._begin = begin
+
+    def __await__(self) -> Generator[Any, None, AsyncTransaction]:
+        return self._begin().__await__()
+
+    async def __aenter__(self) -> AsyncTransaction:
+        self._transaction = await self._begin()
+        return self._transaction
+
+    async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        await self._transaction.__aexit__(error_type)
+
+
+class AsyncGraphEngine(_AsyncGraph):
+    """An asyncio connection to a CairnGraph store, which any number of tasks may share.
+
+    It takes the arguments of `GraphEngine`. An embedded store's server starts at the first call.
+    """
+
+    def __init__(
+        self,
+        target: str | os.PathLike[str] | None = None,
+        *,
+        data_dir: str | os.PathLike[str] | None = None,
+        tenant: str | None = None,
+        api_key: str | None = None,
+        timeout_seconds: float = DEFAULT_DEADLINE_SECONDS,
+    ) -> None:
+        routers = Routers(target, data_dir, tenant, api_key)
+        super().__init__(Scope(routers, arguments.timeout(timeout_seconds)), AsyncTransport())
+
+    cluster_status = _method(cluster.cluster_status)
+
+    def transaction(
+        self,
+        *,
+        agent_metadata: Mapping[str, Any] | None = None,
+        timeout_seconds: float | None = None,
+    ) -> _Beginning:
+        """Begin a transaction. `async with` commits it, or rolls it back if the block raises.
+
+        `agent_metadata` and `timeout_seconds` are the defaults of the calls inside it.
+        """
+
+        async def begin() -> AsyncTransaction:
+            steps = transactions.begin(self._scope, agent_metadata, timeout_seconds)
+            return AsyncTransaction(await self._run(steps), self._transport)
+
+        return _Beginning(begin)
+
+    async def transact(
+        self,
+        function: Callable[[AsyncTransaction], Awaitable[Result]],
+        *,
+        agent_metadata: Mapping[str, Any] | None = None,
+        timeout_seconds: float | None = None,
+    ) -> Result:
+        """Await `function` with a transaction, commit it, and return what `function` did.
+
+        After a `Conflict` other than `VersionConflict` it starts again, until the timeout has
+        passed. So `function` should have no effect outside the transaction.
+        """
+
+        def run(scope: Scope) -> Awaitable[Result]:
+            result = function(AsyncTransaction(scope, self._transport))
+            if not inspect.isawaitable(result):
+                raise InvalidArgument("the function must be async", field="function")
+            return result
+
+        steps: Steps[Result] = transactions.transact(
+            self._scope, run, agent_metadata, timeout_seconds
+        )
+        return await self._run(steps)
+
+    async def close(self) -> None:
+        """Close the connections. Calls in progress fail, and so do later ones."""
+        await self._transport.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

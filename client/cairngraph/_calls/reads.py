@@ -1,0 +1,204 @@
+"""The operations that read the graph."""
+
+from collections.abc import Mapping
+from typing import Any, Final, Literal
+
+from cairngraph._calls import arguments, columns
+from cairngraph._calls.arguments import AsOf, Names, Numbers
+from cairngraph._calls.columns import Column
+from cairngraph._calls.effects import Steps
+from cairngraph._calls.filters import Filters, fill_filter
+from cairngraph._calls.scope import Scope
+from cairngraph._results import Edge, Hit, Node, QueryResult, Traversal
+from cairngraph.errors import InvalidArgument
+from cairngraph.v1 import graph_pb2
+from cairngraph.v1.graph_service_pb2 import Call, SearchVectorsRequest
+
+_DIRECTIONS: Final = {
+    "outbound": graph_pb2.DIRECTION_OUTBOUND,
+    "inbound": graph_pb2.DIRECTION_INBOUND,
+    "both": graph_pb2.DIRECTION_BOTH,
+}
+
+
+def get_node(
+    scope: Scope, node_id: str, as_of: AsOf = None, *, timeout_seconds: float | None = None
+) -> Steps[Node | None]:
+    """Return a node, or None if there is none with this id."""
+    call = Call()
+    request = call.get_node
+    request.node_id = arguments.text(node_id, "node_id")
+    replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
+    response = replies[0].get_node
+    return Node(response.node) if response.HasField("node") else None
+
+
+def get_edge(
+    scope: Scope, edge_id: str, as_of: AsOf = None, *, timeout_seconds: float | None = None
+) -> Steps[Edge | None]:
+    """Return an edge, or None if there is none with this id."""
+    call = Call()
+    request = call.get_edge
+    request.edge_id = arguments.text(edge_id, "edge_id")
+    replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
+    response = replies[0].get_edge
+    return Edge(response.edge) if response.HasField("edge") else None
+
+
+def query(
+    scope: Scope,
+    statement: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    *,
+    filters: Filters = None,
+    limit: int | None = None,
+    as_of: AsOf = None,
+    timeout_seconds: float | None = None,
+) -> Steps[QueryResult]:
+    """Find the nodes that `filters` admits, in order of id. They are the result's `nodes`.
+
+    `statement` and `params` are reserved for Cypher, which this version does not run.
+    """
+    if statement is not None or params is not None:
+        raise InvalidArgument(
+            "this version does not run Cypher statements; find nodes with query(filters={...})",
+            field="statement",
+        )
+    call = Call()
+    request = call.find_nodes
+    request.SetInParent()
+    fill_filter(filters, request.filter)
+    if limit is not None:
+        request.limit = arguments.whole_number(limit, "limit")
+    replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
+    return QueryResult([Node(node) for reply in replies for node in reply.find_nodes.nodes])
+
+
+def count_nodes(
+    scope: Scope,
+    filters: Filters = None,
+    *,
+    as_of: AsOf = None,
+    timeout_seconds: float | None = None,
+) -> Steps[int]:
+    """Count the nodes that `filters` admits, or all of them."""
+    call = Call()
+    request = call.count_nodes
+    request.SetInParent()
+    fill_filter(filters, request.filter)
+    replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
+    return replies[0].count_nodes.count
+
+
+def count_edges(
+    scope: Scope,
+    edge_type: Names = None,
+    *,
+    as_of: AsOf = None,
+    timeout_seconds: float | None = None,
+) -> Steps[int]:
+    """Count the edges of one type, of several, or of all."""
+    call = Call()
+    request = call.count_edges
+    request.SetInParent()
+    request.edge_types.extend(_edge_types(edge_type))
+    replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
+    return replies[0].count_edges.count
+
+
+def traverse(
+    scope: Scope,
+    node_id: str,
+    edge_type: Names = None,
+    direction: Literal["outbound", "inbound", "both"] = "outbound",
+    max_hops: int = 1,
+    *,
+    ids_only: bool = False,
+    as_of: AsOf = None,
+    timeout_seconds: float | None = None,
+) -> Steps[Traversal]:
+    """Return what lies within `max_hops` of a node, along edges of one type, several or all.
+
+    With `ids_only`, the result has `node_ids` alone. Raises `NotFound` if the start is missing.
+    """
+    if arguments.text(direction, "direction") not in _DIRECTIONS:
+        raise InvalidArgument(
+            f"direction must be 'outbound', 'inbound' or 'both', not {direction!r}",
+            field="direction",
+        )
+    call = Call()
+    request = call.traverse
+    request.node_id = arguments.text(node_id, "node_id")
+    request.edge_types.extend(_edge_types(edge_type))
+    request.direction = _DIRECTIONS[direction]
+    request.max_hops = arguments.whole_number(max_hops, "max_hops")
+    request.ids_only = bool(ids_only)
+    replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
+    return Traversal([reply.traverse for reply in replies], request.ids_only)
+
+
+def vector_search(
+    scope: Scope,
+    query_embedding: Numbers,
+    k: int = 10,
+    label: str | None = None,
+    filters: Filters = None,
+    *,
+    ids_only: bool = False,
+    as_of: AsOf = None,
+    timeout_seconds: float | None = None,
+) -> Steps[list[Hit]]:
+    """Return the `k` nodes whose `embedding` has the highest cosine similarity, best first.
+
+    Without `label`, every index of the query's dimension is searched. With `ids_only`, hits have
+    no `node`.
+    """
+    vector = arguments.vector(query_embedding, "query_embedding")
+    call = Call()
+    request = call.search_vectors
+    request.queries.dimension = len(vector)
+    request.queries.float32_le = vector.float32_le
+    _fill_search(request, k, label, filters, ids_only)
+    replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
+    return [Hit(hit) for reply in replies for hit in reply.search_vectors.hits]
+
+
+def vector_search_many(
+    scope: Scope,
+    query_embeddings: Column,
+    k: int = 10,
+    label: str | None = None,
+    filters: Filters = None,
+    *,
+    ids_only: bool = False,
+    as_of: AsOf = None,
+    timeout_seconds: float | None = None,
+) -> Steps[list[list[Hit]]]:
+    """Run `vector_search` for each row of a matrix or list of vectors, on one snapshot."""
+    call = Call()
+    request = call.search_vectors
+    count = columns.put_vectors(query_embeddings, "query_embeddings", request.queries)
+    _fill_search(request, k, label, filters, ids_only)
+    hits: list[list[Hit]] = [[] for _ in range(count)]
+    if count:
+        for reply in (yield from scope.read(call, request.options, as_of, timeout_seconds)):
+            for hit in reply.search_vectors.hits:
+                hits[hit.query].append(Hit(hit))
+    return hits
+
+
+def _fill_search(
+    request: SearchVectorsRequest, k: int, label: str | None, filters: Filters, ids_only: bool
+) -> None:
+    request.k = arguments.whole_number(k, "k")
+    if label is not None:
+        request.label = arguments.text(label, "label")
+    fill_filter(filters, request.filter)
+    request.ids_only = bool(ids_only)
+
+
+def _edge_types(edge_type: Names) -> list[str]:
+    types = arguments.names(edge_type, "edge_type")
+    if edge_type is not None and not types:  # on the wire, no types means every type
+        raise InvalidArgument("edge_type is empty; give None for every type", field="edge_type")
+    return types

@@ -1,0 +1,173 @@
+"""The blocking engine. `_async_engine` is its twin, and both take their methods from `_calls`."""
+
+import inspect
+import os
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, Concatenate, ParamSpec, Self
+
+from cairngraph._calls import arguments, cluster, reads, transactions, writes
+from cairngraph._calls.effects import Effect, Result, Sleep, Steps, present_as
+from cairngraph._calls.scope import Scope
+from cairngraph._transport.blocking import BlockingTransport
+from cairngraph._transport.routers import Routers
+from cairngraph._transport.session import Attempt
+from cairngraph.errors import InvalidArgument
+from cairngraph.limits import DEFAULT_DEADLINE_SECONDS
+
+_Arguments = ParamSpec("_Arguments")
+
+
+def _method(
+    operation: Callable[Concatenate[Scope, _Arguments], Steps[Result]],
+) -> Callable[Concatenate["_Graph", _Arguments], Result]:
+    def method(self: "_Graph", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Result:
+        return self._run(operation(self._scope, *args, **kwargs))
+
+    present_as(method, operation)
+    return method
+
+
+class _Graph:
+    """The reads and writes that an engine and a transaction share."""
+
+    def __init__(self, scope: Scope, transport: BlockingTransport) -> None:
+        self._scope = scope
+        self._transport = transport
+
+    add_node = _method(writes.add_node)
+    add_nodes = _method(writes.add_nodes)
+    get_node = _method(reads.get_node)
+    update_node = _method(writes.update_node)
+    delete_node = _method(writes.delete_node)
+    add_edge = _method(writes.add_edge)
+    add_edges = _method(writes.add_edges)
+    get_edge = _method(reads.get_edge)
+    update_edge = _method(writes.update_edge)
+    delete_edge = _method(writes.delete_edge)
+    query = _method(reads.query)
+    count_nodes = _method(reads.count_nodes)
+    count_edges = _method(reads.count_edges)
+    traverse = _method(reads.traverse)
+    vector_search = _method(reads.vector_search)
+    vector_search_many = _method(reads.vector_search_many)
+
+    def _run(self, steps: Steps[Result]) -> Result:
+        resume: Callable[[Any], Effect] = steps.send
+        outcome: object = None
+        while True:
+            try:
+                effect = resume(outcome)
+            except StopIteration as stop:
+                result: Result = stop.value
+                return result
+            try:
+                resume, outcome = steps.send, self._perform(effect)
+            except Exception as error:
+                resume, outcome = steps.throw, error
+
+    def _perform(self, effect: Effect) -> object:
+        if isinstance(effect, Sleep):
+            time.sleep(effect.seconds)
+            return None
+        self._transport.require_open()
+        if isinstance(effect, Attempt):
+            self._transport.exchange(effect)
+            return None
+        return effect.function()
+
+
+class Transaction(_Graph):
+    """Reads and writes that commit together or not at all, from `GraphEngine.transaction`.
+
+    Reads see the graph as it was when the transaction began, with its own writes on top.
+    """
+
+    commit = _method(transactions.commit)
+    rollback = _method(transactions.rollback)
+
+    @property
+    def commit_timestamp(self) -> int | None:
+        """The commit's timestamp, usable as `as_of`, or None if it has not committed."""
+        return transactions.state_of(self._scope).commit_timestamp
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        self._run(transactions.leave(self._scope, failed=error_type is not None))
+
+
+class GraphEngine(_Graph):
+    """A blocking connection to a CairnGraph store, which any number of threads may share.
+
+    Args:
+        target: `grpc://host:port[,host:port]`, or a directory for an embedded store.
+        data_dir: A directory, in place of `target`.
+        tenant: Whose graph to use; "default" without it.
+        api_key: Sent with every call, as a bearer token.
+        timeout_seconds: How long a call may take, retries included, unless it is given its own.
+    """
+
+    def __init__(
+        self,
+        target: str | os.PathLike[str] | None = None,
+        *,
+        data_dir: str | os.PathLike[str] | None = None,
+        tenant: str | None = None,
+        api_key: str | None = None,
+        timeout_seconds: float = DEFAULT_DEADLINE_SECONDS,
+    ) -> None:
+        routers = Routers(target, data_dir, tenant, api_key)
+        super().__init__(Scope(routers, arguments.timeout(timeout_seconds)), BlockingTransport())
+        routers.current.locate()  # so that a directory that cannot be served is reported here
+
+    cluster_status = _method(cluster.cluster_status)
+
+    def transaction(
+        self,
+        *,
+        agent_metadata: Mapping[str, Any] | None = None,
+        timeout_seconds: float | None = None,
+    ) -> Transaction:
+        """Begin a transaction. A `with` block commits it, or rolls it back if the block raises.
+
+        `agent_metadata` and `timeout_seconds` are the defaults of the calls inside it.
+        """
+        scope = self._run(transactions.begin(self._scope, agent_metadata, timeout_seconds))
+        return Transaction(scope, self._transport)
+
+    def transact(
+        self,
+        function: Callable[[Transaction], Result],
+        *,
+        agent_metadata: Mapping[str, Any] | None = None,
+        timeout_seconds: float | None = None,
+    ) -> Result:
+        """Call `function` with a transaction, commit it, and return what `function` did.
+
+        After a `Conflict` other than `VersionConflict` it starts again, until the timeout has
+        passed. So `function` should have no effect outside the transaction.
+        """
+
+        def run(scope: Scope) -> Result:
+            result = function(Transaction(scope, self._transport))
+            if inspect.iscoroutine(result):  # or an empty transaction would quietly commit
+                result.close()
+                raise InvalidArgument("an async function needs AsyncGraphEngine", field="function")
+            return result
+
+        steps: Steps[Result] = transactions.transact(
+            self._scope, run, agent_metadata, timeout_seconds
+        )
+        return self._run(steps)
+
+    def close(self) -> None:
+        """Close the connections. Calls in progress fail, and so do later ones."""
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

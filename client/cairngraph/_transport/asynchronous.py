@@ -1,0 +1,146 @@
+"""Sessions for asyncio. The calls made in one turn of the event loop share a batch."""
+
+import asyncio
+import contextlib
+import time
+import weakref
+from typing import TypeAlias
+
+from cairngraph._transport.routers import Router, socket_address
+from cairngraph._transport.session import CHECK_INTERVAL_SECONDS, Attempt, Session
+from cairngraph.errors import FailedPrecondition
+
+_Connections: TypeAlias = dict[tuple[asyncio.AbstractEventLoop, Router], "_Connection"]
+
+
+class AsyncTransport:
+    """An engine's connections. Each belongs to one event loop, and ends when that does."""
+
+    def __init__(self) -> None:
+        self._connections: _Connections = {}
+        self._closed = False
+        weakref.finalize(self, _dismiss_all, self._connections)
+
+    async def exchange(self, attempt: Attempt) -> None:
+        """Return when `attempt` is answered, has failed or is past its deadline."""
+        key = (asyncio.get_running_loop(), attempt.router)
+        connection = self._connections.get(key)
+        if connection is None or not connection.session.usable:
+            for old in [old for old in list(self._connections) if old[0].is_closed()]:
+                self._connections.pop(old, None)
+            connection = self._connections[key] = _Connection(*key)
+        await connection.exchange(attempt)
+
+    def require_open(self) -> None:
+        if self._closed:
+            raise FailedPrecondition("the engine is closed")
+
+    async def close(self) -> None:
+        self._closed = True
+        _dismiss_all(self._connections)
+        here = asyncio.get_running_loop()
+        if tasks := [each.task for (loop, _), each in self._connections.items() if loop is here]:
+            await asyncio.wait(tasks)
+
+
+class _Connection(asyncio.Protocol):
+    def __init__(self, loop: asyncio.AbstractEventLoop, router: Router) -> None:
+        self.session = Session(router)
+        self._loop = loop
+        self._writer: asyncio.Transport | None = None
+        self._flush_scheduled = False
+        self._hold: asyncio.TimerHandle | None = None
+        self.task = loop.create_task(self._run(), name="cairngraph")
+
+    async def exchange(self, attempt: Attempt) -> None:
+        finished: asyncio.Future[None] = self._loop.create_future()
+
+        def wake() -> None:
+            if not finished.done():
+                finished.set_result(None)
+
+        attempt.wake = wake
+        timer = self._loop.call_later(attempt.deadline - time.monotonic(), wake)
+        self.session.submit(attempt)
+        self._flush_soon()
+        try:
+            await finished
+        finally:
+            timer.cancel()
+            if not attempt.answered:
+                self.session.abandon(attempt)
+
+    def dismiss(self) -> None:
+        """Close the connection soon. Any thread may call this."""
+        with contextlib.suppress(RuntimeError):  # the loop is closed
+            self._loop.call_soon_threadsafe(self._end, FailedPrecondition("the engine is closed"))
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self.session.receive(data, time.monotonic())
+        except ConnectionError as error:
+            self._end(error)
+        else:
+            self._flush_soon()  # after the callers just woken, whose next calls can then go too
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._end(exc or ConnectionError("it closed the connection"))
+
+    async def _run(self) -> None:
+        """Connect, and then watch for silence until cancelled."""
+        try:
+            self._writer = await self._connect()
+            while True:
+                self._flush()
+                # The loop reads its sockets before it wakes a sleeper, as `check` requires.
+                now = time.monotonic()
+                await asyncio.sleep(CHECK_INTERVAL_SECONDS)
+                self.session.check(now)
+        except Exception as error:
+            self.session.fail(error)
+        finally:
+            self.session.fail(ConnectionError("it was closed"))
+            if self._writer is not None:
+                self._writer.abort()
+
+    async def _connect(self) -> asyncio.Transport:
+        router = self.session.router
+        target = router.place
+        if not isinstance(target, str):
+            target = await asyncio.to_thread(router.locate)
+        address = socket_address(target)
+        async with asyncio.timeout(router.patience_seconds):
+            if isinstance(address, tuple):
+                writer, _ = await self._loop.create_connection(lambda: self, *address)
+            else:
+                writer, _ = await self._loop.create_unix_connection(lambda: self, address)
+        return writer
+
+    def _flush_soon(self) -> None:
+        if not self._flush_scheduled:
+            self._flush_scheduled = True
+            self._loop.call_soon(self._flush)
+
+    def _flush(self) -> None:
+        self._flush_scheduled = False
+        if self._writer is None or self._writer.is_closing():
+            return
+        now = time.monotonic()
+        if output := self.session.output(now):
+            self._writer.write(bytes(output))
+            output.clear()
+        if self._hold is None and (seconds := self.session.hold_seconds(now)):
+            self._hold = self._loop.call_later(seconds, self._end_hold)
+
+    def _end_hold(self) -> None:
+        self._hold = None
+        self._flush()
+
+    def _end(self, cause: Exception) -> None:
+        self.session.fail(cause)
+        self.task.cancel()
+
+
+def _dismiss_all(connections: _Connections) -> None:
+    for connection in list(connections.values()):
+        connection.dismiss()

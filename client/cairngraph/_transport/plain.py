@@ -1,0 +1,69 @@
+"""The few calls that are not made in a session. Each blocks, on a grpcio channel of its own."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, Final
+
+import grpc
+
+from cairngraph import errors
+from cairngraph._transport.routers import Router
+from cairngraph._transport.session import METHOD
+from cairngraph.v1 import cluster_service_pb2, cluster_service_pb2_grpc
+from cairngraph.v1.error_pb2 import ErrorDetail
+
+_CHANNEL_OPTIONS: Final = (
+    ("grpc.enable_http_proxy", 0),  # sessions use none either
+    ("grpc.use_local_subchannel_pool", 1),  # or it inherits other channels' reconnect backoff
+)
+_ERROR_BY_STATUS: Final[dict[grpc.StatusCode, type[errors.CairnGraphError]]] = {
+    grpc.StatusCode.INVALID_ARGUMENT: errors.InvalidArgument,
+    grpc.StatusCode.PERMISSION_DENIED: errors.PermissionDenied,
+    grpc.StatusCode.UNAUTHENTICATED: errors.PermissionDenied,
+    grpc.StatusCode.RESOURCE_EXHAUSTED: errors.ResourceExhausted,
+    grpc.StatusCode.UNIMPLEMENTED: errors.FailedPrecondition,
+    grpc.StatusCode.FAILED_PRECONDITION: errors.FailedPrecondition,
+}
+
+
+def get_cluster_status(
+    router: Router, timeout_seconds: float
+) -> cluster_service_pb2.GetClusterStatusResponse:
+    with _channel(router) as channel:
+        return cluster_service_pb2_grpc.ClusterServiceStub(channel).GetClusterStatus(
+            cluster_service_pb2.GetClusterStatusRequest(),
+            timeout=timeout_seconds,
+            metadata=router.metadata,
+        )
+
+
+def raise_refusal(router: Router, timeout_seconds: float) -> None:
+    """Raise the error with which `router` ends a session, if it still does.
+
+    The reason is in trailers, which our own stream does not decode.
+    """
+    with _channel(router) as channel:
+        session: grpc.StreamStreamMultiCallable[bytes, bytes] = channel.stream_stream(METHOD)
+        next(session(iter([b""]), timeout=timeout_seconds, metadata=router.metadata), None)
+
+
+@contextlib.contextmanager
+def _channel(router: Router) -> Iterator[grpc.Channel]:
+    try:
+        with grpc.insecure_channel(router.locate(), _CHANNEL_OPTIONS) as channel:
+            yield channel
+    except grpc.RpcError as error:
+        raise _translate(error, router) from None
+
+
+def _translate(error: grpc.RpcError, router: Router) -> errors.CairnGraphError:
+    from google.rpc import status_pb2
+
+    trailers: Any = error.trailing_metadata()  # pairs, though the stubs say otherwise
+    for key, value in trailers or ():
+        if key == "grpc-status-details-bin":
+            for packed in status_pb2.Status.FromString(value).details:
+                if packed.Unpack(detail := ErrorDetail()):
+                    return errors.from_detail(detail)
+    kind = _ERROR_BY_STATUS.get(error.code(), errors.Unavailable)
+    return kind(f"the call to {router} ended with {error.code().name}: {error.details()}")

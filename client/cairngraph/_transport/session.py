@@ -1,0 +1,203 @@
+"""Many calls on one stream, without I/O: batching, matching replies, and noticing silence."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from typing import Final
+
+from google.protobuf.message import DecodeError
+
+from cairngraph._transport.http2 import GrpcStream, ProtocolError, varint
+from cairngraph._transport.routers import Router
+from cairngraph.errors import CairnGraphError, Unavailable
+from cairngraph.v1.graph_service_pb2 import Call, Reply, SessionResponse
+
+METHOD: Final = "/cairngraph.v1.GraphService/Session"
+
+# How often the owner of a session calls `check` while nothing arrives.
+CHECK_INTERVAL_SECONDS: Final = 0.25
+
+_PING_AFTER_SECONDS: Final = 0.5
+# A message costs the router far more than a call in it does. So once this many calls are with the
+# router, further ones gather until the last batch begins to be answered, or for this long.
+_GATHER_FROM_CALLS: Final = 2
+_GATHER_SECONDS: Final = 0.001
+_BATCH_MAX_BYTES: Final = 1024 * 1024  # a larger call travels alone
+_SLOWEST_BYTES_PER_SECOND: Final = 1024 * 1024
+_CALLS_TAG: Final = b"\x0a"  # SessionRequest.calls: field 1, length-delimited
+
+
+class Attempt:
+    """One try of one call at one router. If it ends neither answered nor failed, it was late.
+
+    Attributes:
+        request: A SessionRequest that holds just this call. Joined together, several make one.
+        sent: The router may have seen it.
+        batch: The number of the message that carried it.
+        answered: `replies` is complete.
+        failure: Why no answer will come.
+        unreachable: It failed on a new connection, which the router never answered.
+        refused: The router was reached, and ended the stream at once.
+        wake: Called once when it is answered or fails.
+    """
+
+    sent = answered = unreachable = refused = False
+    batch = 0
+    failure: CairnGraphError | None = None
+    wake: Callable[[], object]
+
+    def __init__(self, router: Router, call: Call, deadline: float) -> None:
+        encoded = call.SerializeToString()
+        self.router = router
+        self.call_id = call.id
+        self.request = _CALLS_TAG + varint(len(encoded)) + encoded
+        self.deadline = deadline
+        self.replies: list[Reply] = []
+
+
+class Session:
+    """The state of one stream, from before it connects until it fails. It is never reopened.
+
+    Any thread may `submit`, `abandon` or `fail`. The rest is for one thread at a time.
+
+    No call is sent until the router has answered a ping. So a write to a router that is down
+    is known not to have happened, even when something else accepted the connection.
+    """
+
+    def __init__(self, router: Router) -> None:
+        self.router = router
+        self.failure: CairnGraphError | None = None
+        authority = router.place if isinstance(router.place, str) else "localhost"
+        self._stream = GrpcStream(METHOD, authority, router.metadata)
+        self._lock = threading.Lock()
+        self._attempts: dict[int, Attempt] = {}
+        self._unsent: deque[Attempt] = deque()
+        self._batches_sent = 0
+        self._gather_until = 0.0
+        self._ready = False
+        self._quiet_since: float | None = None  # None while the router owes us nothing
+        self._ping_due = True
+        self._pinged_at: float | None = None
+
+    @property
+    def usable(self) -> bool:
+        """Whether new calls should come here."""
+        return self.failure is None and not self._stream.draining
+
+    @property
+    def busy(self) -> bool:
+        """Whether there is anything to send or to wait for."""
+        return bool(self._attempts) or not self._ready or bool(self._stream.output)
+
+    def submit(self, attempt: Attempt) -> None:
+        """Queue `attempt` for the next batch."""
+        with self._lock:
+            if self.failure is None:
+                self._attempts[attempt.call_id] = attempt
+                self._unsent.append(attempt)
+            else:
+                self._reject(attempt)
+
+    def abandon(self, attempt: Attempt) -> None:
+        """Forget `attempt`, which does not change after this. If unsent, it never will be sent."""
+        with self._lock:
+            if self._attempts.pop(attempt.call_id, None) and not attempt.sent:
+                self._unsent.remove(attempt)
+
+    def fail(self, cause: Exception) -> None:
+        """End the session, and with it every attempt."""
+        if not isinstance(cause, CairnGraphError):
+            verb = "lost the connection to" if self._ready else "cannot reach"
+            cause = Unavailable(f"{verb} {self.router}: {str(cause) or type(cause).__name__}")
+        with self._lock:
+            self.failure = self.failure or cause
+            for attempt in self._attempts.values():
+                self._reject(attempt)
+            self._attempts.clear()
+            self._unsent.clear()
+
+    def hold_seconds(self, now: float) -> float:
+        """Return how much longer `output` may keep queued calls back, or 0 if it does not."""
+        if self._unsent and len(self._attempts) - len(self._unsent) >= _GATHER_FROM_CALLS:
+            return max(0, self._gather_until - now)
+        return 0
+
+    def output(self, now: float) -> bytearray:
+        """Return the buffer of bytes to write. The caller removes those that it has written."""
+        stream = self._stream
+        if self._ping_due:
+            stream.send(b"")
+            self._ping_due, self._pinged_at = False, now
+        while self._ready and self._unsent and not stream.blocked and not self.hold_seconds(now):
+            stream.send(self._take_batch())
+            self._gather_until = now + _GATHER_SECONDS
+            if self._quiet_since is None:
+                self._quiet_since = now
+        return stream.output
+
+    def receive(self, data: bytes, now: float) -> None:
+        """Take bytes from the socket. Raises ConnectionError when the stream is over."""
+        for message in self._stream.receive(data):
+            try:
+                replies = SessionResponse.FromString(bytes(message)).replies
+            except DecodeError:
+                raise ProtocolError("it sent a message that is not a SessionResponse") from None
+            self._ready = True
+            with self._lock:
+                for reply in replies:
+                    self._on_reply(reply)
+        if self._ready:
+            self._pinged_at = None
+            self._quiet_since = now if self._attempts else None
+        if self._stream.ended:
+            raise ConnectionError("it ended the stream")
+
+    def check(self, now: float) -> None:
+        """Ping a quiet router, and raise ConnectionError for a silent one.
+
+        The socket must have been found empty since `now`, or a pause in this process would be
+        blamed on the router.
+        """
+        if self._stream.draining and not self._attempts:
+            raise ConnectionError("it is shutting down")
+        if self._pinged_at is not None:
+            # The ping waits its turn behind calls that take a while to upload and to read.
+            with self._lock:
+                ahead = sum(len(each.request) for each in self._attempts.values() if each.sent)
+            patience = self.router.patience_seconds + ahead / _SLOWEST_BYTES_PER_SECOND
+            if now - self._pinged_at > patience:
+                raise ConnectionError(f"it has been silent for {patience:.1f} s")
+        elif self._quiet_since is not None and now - self._quiet_since > _PING_AFTER_SECONDS:
+            self._ping_due = True
+
+    def _take_batch(self) -> bytes:
+        requests: list[bytes] = []
+        size = 0
+        self._batches_sent += 1
+        with self._lock:
+            while self._unsent:
+                size += len(self._unsent[0].request)
+                if requests and size > _BATCH_MAX_BYTES:
+                    break
+                attempt = self._unsent.popleft()
+                attempt.sent, attempt.batch = True, self._batches_sent
+                requests.append(attempt.request)
+        return b"".join(requests)
+
+    def _on_reply(self, reply: Reply) -> None:
+        attempt = self._attempts.get(reply.id)
+        if attempt is None:  # abandoned
+            return
+        attempt.replies.append(reply)
+        if attempt.batch == self._batches_sent:
+            self._gather_until = 0.0
+        if not reply.more or reply.HasField("error"):
+            del self._attempts[attempt.call_id]
+            attempt.answered = True
+            attempt.wake()
+
+    def _reject(self, attempt: Attempt) -> None:
+        attempt.failure = self.failure
+        attempt.unreachable = not self._ready
+        attempt.refused = not self._ready and self._stream.ended
+        attempt.wake()

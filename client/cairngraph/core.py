@@ -1,0 +1,5 @@
+"""Another place from which to import the engines."""
+
+from cairngraph import AsyncGraphEngine, GraphEngine
+
+__all__ = ["AsyncGraphEngine", "GraphEngine"]
