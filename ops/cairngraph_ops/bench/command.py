@@ -1,0 +1,107 @@
+"""The flags of `cairngraph bench`. What does the work is imported only once it runs."""
+
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def bench(
+    row_names: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--row",
+            envvar="CAIRNGRAPH_ROW",
+            metavar="NAME",
+            help="Run only this row. May be repeated.",
+        ),
+    ] = None,
+    list_rows: Annotated[
+        bool, typer.Option("--list", envvar="CAIRNGRAPH_LIST", help="Name the rows and exit.")
+    ] = False,
+    scale: Annotated[
+        float,
+        typer.Option(
+            envvar="CAIRNGRAPH_SCALE",
+            min=0.01,
+            help="1 is 100,000 nodes, 1,000,000 edges and 50,000 vectors.",
+        ),
+    ] = 1.0,
+    runs: Annotated[
+        int, typer.Option(envvar="CAIRNGRAPH_RUNS", min=3, help="Runs of each side of each row.")
+    ] = 3,
+    seed: Annotated[
+        int, typer.Option(envvar="CAIRNGRAPH_SEED", min=0, help="Seeds the data and the queries.")
+    ] = 1,
+    peers: Annotated[
+        Path,
+        typer.Option(
+            envvar="CAIRNGRAPH_PEERS",
+            metavar="DIR",
+            help="Where the other databases are installed.",
+        ),
+    ] = Path("~/.cache/cairngraph/peers"),
+    install_peers: Annotated[
+        bool,
+        typer.Option(
+            "--install-peers",
+            envvar="CAIRNGRAPH_INSTALL_PEERS",
+            help="First install the peers that the rows need, from PyPI and conda-forge.",
+        ),
+    ] = False,
+    scratch: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="CAIRNGRAPH_SCRATCH",
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            help="Keep the databases' files here, on the disk to measure.",
+            show_default="the temporary directory",
+        ),
+    ] = None,
+    as_json: Annotated[
+        bool, typer.Option("--json", envvar="CAIRNGRAPH_JSON", help="Print JSON, with every run.")
+    ] = False,
+) -> None:
+    """Measure CairnGraph beside other databases, on the same data.
+
+    The exit status is 1 if a system failed or gave a wrong answer, and never for being slow.
+    """
+    from rich.console import Console
+
+    from cairngraph_ops.bench import report, rows, runner, workload
+    from cairngraph_ops.bench.processes import BenchError
+
+    def progress(message: str) -> None:
+        print(message, file=sys.stderr, flush=True)
+
+    peers = peers.expanduser().resolve()
+    try:
+        chosen = rows.select(row_names or [])
+        if list_rows:
+            for row in chosen:
+                print(f"{row.name:<21}{row.title} ({row.peer.name})")
+            return
+        for peer in dict.fromkeys(row.peer.peer for row in chosen):
+            if install_peers and peer is not None and not peer.activate(peers):
+                progress(f"Installing {peer.name} in {peer.home(peers)}, which can take minutes")
+                peer.install(peers)
+    except BenchError as error:
+        sys.exit(f"error: {error}")
+
+    # SIGTERM unwinds as Ctrl-C does, which stops every server.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    plan = runner.Plan(chosen, workload.generate(scale, seed), runs, peers, scratch)
+    results = runner.run(plan, progress)
+    if as_json:
+        print(json.dumps(report.as_json(plan, seed, results), indent=2))
+    else:
+        # Off a terminal there is no width to fit, and each row stays on one line.
+        console = Console(highlight=False, width=None if sys.stdout.isatty() else 200)
+        report.print_table(console, plan, results)
+    if any(result.failed for result in results):
+        raise typer.Exit(1)

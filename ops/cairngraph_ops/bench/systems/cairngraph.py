@@ -1,0 +1,223 @@
+"""CairnGraph as a user meets it: `serve` or `cluster up` with its defaults, and the public SDK."""
+
+import asyncio
+import http.client
+import os
+import shutil
+import signal
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Final
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from cairngraph import AsyncGraphEngine, GraphEngine, Hit
+from cairngraph_ops.bench.processes import BenchError, resident_bytes, run, wait_until
+from cairngraph_ops.bench.systems.setup import Setup, Site
+from cairngraph_ops.bench.trials.graph import HOPS
+from cairngraph_ops.bench.trials.vectors import Hits
+from cairngraph_ops.bench.workload import TOP_K, Properties, Vectors, Workload, node_ids
+from cairngraph_ops.local.launch import Launched, launch_cluster, launch_server
+
+Launcher = Callable[[Path], AbstractContextManager[Launched]]
+
+_NODES_PER_BATCH: Final = 2_000
+_EDGES_PER_BATCH: Final = 10_000
+_UNINDEXED_GAUGE: Final = "cairngraph_vectors_unindexed"
+_POLL_SECONDS: Final = 0.25
+
+
+class CairnGraph:
+    def __init__(self, site: Site, launch: Launcher) -> None:
+        self._launch = launch
+        self._data = site.directory / "data"
+        self._nodes_file = site.directory / "nodes.csv"
+        self._edges_file = site.directory / "edges.csv"
+        self._running = ExitStack()
+        self._killed_pid: int | None = None
+
+    def start(self) -> None:
+        self._server = self._running.enter_context(self._launch(self._data))
+        self._engine = self._running.enter_context(GraphEngine(self._server.target))
+        self.loop = self._running.enter_context(asyncio.Runner())
+        self._async_engine = AsyncGraphEngine(self._server.target)
+        self._running.callback(lambda: self.loop.run(self._async_engine.close()))
+
+    def stop(self) -> None:
+        self._running.close()
+
+    def load(self, workload: Workload, *, with_vectors: bool) -> None:
+        embedded = len(workload.vectors) if with_vectors else 0
+        for rows in (
+            *_slices(0, embedded, _NODES_PER_BATCH),
+            *_slices(embedded, workload.node_count, _NODES_PER_BATCH),
+        ):
+            self._engine.add_nodes(
+                node_ids(range(rows.start, rows.stop)),
+                "N",
+                {
+                    "age": workload.ages[rows],
+                    "cat": workload.categories[rows],
+                    "score": workload.scores[rows],
+                },
+                embeddings=workload.vectors[rows] if rows.start < embedded else None,
+            )
+        for rows in _slices(0, workload.edge_count, _EDGES_PER_BATCH):
+            self._engine.add_edges(
+                node_ids(workload.sources[rows].tolist()),
+                node_ids(workload.targets[rows].tolist()),
+                "E",
+                {"w": workload.weights[rows]},
+            )
+
+    def wait_for_indexes(self) -> None:
+        wait_until(
+            lambda: self._count_unindexed() == 0, "the vector index", poll_seconds=_POLL_SECONDS
+        )
+
+    def _count_unindexed(self) -> float:
+        with closing(http.client.HTTPConnection(self._server.http_address, timeout=60)) as server:
+            server.request("GET", "/metrics")
+            metrics = server.getresponse().read().decode()
+        for family in text_string_to_metric_families(metrics):
+            if family.name == _UNINDEXED_GAUGE:
+                return sum(sample.value for sample in family.samples)
+        raise BenchError(f"/metrics has no {_UNINDEXED_GAUGE}")
+
+    def resident_bytes(self) -> int:
+        return resident_bytes(self._server.pid)
+
+    def prepare_import(self, workload: Workload) -> None:
+        self.stop()
+        shutil.rmtree(self._data)
+        self.start()
+        if not self._nodes_file.exists():
+            workload.write_csv(
+                self._nodes_file,
+                ":ID,age:int,cat:int,score:double",
+                self._edges_file,
+                ":START_ID,:END_ID,w:double",
+            )
+
+    def import_files(self) -> None:
+        run(
+            [
+                *(sys.executable, "-P", "-m", "cairngraph_ops", "import"),
+                *("--at", self._server.target),
+                *("--nodes", self._nodes_file, "--label", "N"),
+                *("--edges", self._edges_file, "--edge-type", "E"),
+            ]
+        )
+
+    def count_graph(self) -> tuple[int, int]:
+        return self._engine.count_nodes({"node_type": "N"}), self._engine.count_edges("E")
+
+    def lookup(self, node_id: str) -> Mapping[str, object]:
+        node = self._engine.get_node(node_id)
+        return node.properties if node else {}
+
+    def reach(self, node_id: str) -> Sequence[str]:
+        return self._engine.traverse(node_id, "E", max_hops=HOPS, ids_only=True).node_ids
+
+    def nearest(self, query: Vectors) -> Hits:
+        return _pairs(self._engine.vector_search(query, TOP_K, "N", ids_only=True))
+
+    def nearest_many(self, queries: Vectors) -> Callable[[], Sequence[Hits]]:
+        answers = self._engine.vector_search_many(queries, TOP_K, "N", ids_only=True)
+        return lambda: [_pairs(hits) for hits in answers]
+
+    def nearest_in_category(self, query: Vectors, category: int) -> Hits:
+        filters = {"cat": category}
+        return _pairs(self._engine.vector_search(query, TOP_K, "N", filters, ids_only=True))
+
+    def nearest_with_neighbours(self, query: Vectors) -> Mapping[str, Sequence[str]]:
+        async def search_then_walk() -> Mapping[str, Sequence[str]]:
+            engine = self._async_engine
+            hits = [h.node_id for h in await engine.vector_search(query, TOP_K, "N", ids_only=True)]
+            # Sent together, the walks share one round trip.
+            walks = await asyncio.gather(*(engine.traverse(h, "E", ids_only=True) for h in hits))
+            return {hit: walk.node_ids for hit, walk in zip(hits, walks, strict=True)}
+
+        # `Runner.run` would install a signal handler on every call, inside the timing.
+        return self.loop.get_loop().run_until_complete(search_then_walk())
+
+    async def write(self, key: str, properties: Properties) -> None:
+        await self._async_engine.add_node(key, ["W"], properties)
+
+    def count_written(self) -> int:
+        return self._engine.count_nodes({"node_type": "W"})
+
+    def kill_leader(self) -> float:
+        """Each group has its own leader, so this kills the server that leads the most."""
+        self.heal()
+        status = self._engine.cluster_status()
+        [(busiest, _)] = Counter(g.leader for g in (status.meta, *status.shards)).most_common(1)
+        self._killed_pid = next((s.pid for s in status.servers if s.id == busiest), None)
+        if self._killed_pid is None:
+            raise BenchError(f"the cluster has no leader to kill: {status}")
+        killed_at = time.perf_counter()
+        os.kill(self._killed_pid, signal.SIGKILL)
+        return killed_at
+
+    def heal(self) -> None:
+        def whole() -> bool:
+            status = self._engine.cluster_status()
+            return all(s.up and s.pid != self._killed_pid for s in status.servers) and all(
+                group.leader is not None for group in (status.meta, *status.shards)
+            )
+
+        # `cluster up` restarts a server that dies.
+        wait_until(whole, "every server to be up", poll_seconds=_POLL_SECONDS)
+
+
+def _slices(start: int, stop: int, size: int) -> list[slice]:
+    return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
+
+
+def _pairs(hits: Sequence[Hit]) -> Hits:
+    return [(hit.node_id, hit.score) for hit in hits]
+
+
+@contextmanager
+def _empty(site: Site, launch: Launcher = launch_server) -> Iterator[CairnGraph]:
+    system = CairnGraph(site, launch)
+    try:
+        system.start()
+        yield system
+    finally:
+        system.stop()
+
+
+@contextmanager
+def _loaded(site: Site) -> Iterator[CairnGraph]:
+    with _empty(site) as system:
+        system.load(site.workload, with_vectors=True)
+        system.wait_for_indexes()
+        yield system
+
+
+@contextmanager
+def _cluster(site: Site) -> Iterator[CairnGraph]:
+    with _empty(site, partial(launch_cluster, shards=4, nodes=3)) as system:
+        system.heal()
+        yield system
+
+
+@contextmanager
+def _cluster_with_graph(site: Site) -> Iterator[CairnGraph]:
+    with _cluster(site) as system:
+        system.load(site.workload, with_vectors=False)
+        yield system
+
+
+# Setups are told apart by identity, so these two are separate stores.
+EMPTY: Final = Setup("cairngraph serve", _empty)
+WRITABLE: Final = Setup("cairngraph serve", _empty)
+LOADED: Final = Setup("cairngraph serve", _loaded)
+CLUSTER: Final = Setup("cairngraph cluster", _cluster)
+CLUSTER_WITH_GRAPH: Final = Setup("cairngraph cluster", _cluster_with_graph)
