@@ -1,0 +1,169 @@
+"""`cluster up`: a router and nodes as child processes, each restarted when it dies."""
+
+import http.client
+import logging
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+from cairngraph.errors import FailedPrecondition
+from cairngraph_ops.local.children import describe_exit, start_child, stop_children
+from cairngraph_ops.local.layout import Layout, settle_layout
+from cairngraph_ops.process import addresses
+from cairngraph_ops.process.directory import Claim, claim_directory
+
+_log = logging.getLogger(__name__)
+
+_POLL_SECONDS: Final = 0.1
+_BACKOFF_MIN_SECONDS: Final = 0.5
+_BACKOFF_MAX_SECONDS: Final = 8.0
+# A process that lived this long is not in a loop of crashes.
+_STEADY_SECONDS: Final = 10
+# How long a cluster that can serve waits for its last nodes before it says so.
+_STRAGGLER_SECONDS: Final = 10
+
+
+@dataclass
+class _Member:
+    """One process of the cluster, through all its restarts."""
+
+    name: str
+    address: str
+    http_address: str
+    arguments: list[str]
+    process: subprocess.Popen[bytes] | None = None
+    # Whether it last ended with an error of its own, and not by a signal.
+    failed: bool = False
+    _started_at: float = 0.0
+    _start_after: float = 0.0
+    _backoff_seconds: float = _BACKOFF_MIN_SECONDS
+
+    def keep_running(self) -> None:
+        now = time.monotonic()
+        if self.process is None:
+            if now >= self._start_after:
+                flags = [f"--listen={self.address}", f"--http={self.http_address}"]
+                self.process, self._started_at = start_child([*self.arguments, *flags]), now
+        elif (status := self.process.poll()) is not None:
+            stop_children([self.process])
+            self.process, self.failed = None, status > 0
+            if now - self._started_at >= _STEADY_SECONDS:
+                self._backoff_seconds = _BACKOFF_MIN_SECONDS
+            wait = self._backoff_seconds
+            _log.warning("%s %s; restarting it in %g s", self.name, describe_exit(status), wait)
+            self._start_after = now + wait
+            self._backoff_seconds = min(2 * wait, _BACKOFF_MAX_SECONDS)
+
+    def is_ready(self) -> bool:
+        host, port = addresses.split(addresses.reachable(self.http_address))
+        connection = http.client.HTTPConnection(host, port, timeout=1)
+        try:
+            connection.request("GET", "/readyz")
+            return connection.getresponse().status == http.HTTPStatus.OK
+        except (OSError, http.client.HTTPException):
+            return False
+        finally:
+            connection.close()
+
+
+class _Supervisor:
+    def __init__(self, router: _Member, nodes: list[_Member]) -> None:
+        self._router = router
+        self._nodes = nodes
+        self._stopping = False
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._on_signal)
+
+    def run(self, claim: Claim, layout: Layout) -> None:
+        try:
+            if self._wait_until_ready():
+                self._announce(claim, layout)
+            while self._tend():
+                pass
+        finally:
+            claim.withdraw()
+            # The router goes first, so that the calls in it can still finish.
+            for members in ([self._router], self._nodes):
+                stop_children([member.process for member in members if member.process])
+
+    def _on_signal(self, *_: object) -> None:
+        self._stopping = True
+
+    def _tend(self) -> bool:
+        """Start what is due and pause. Return False once told to stop."""
+        if self._stopping:
+            return False
+        for member in (*self._nodes, self._router):
+            member.keep_running()
+        time.sleep(_POLL_SECONDS)
+        return True
+
+    def _wait_until_ready(self) -> bool:
+        serving_since = None
+        while self._tend():
+            failed = [node.name for node in self._nodes if node.failed]
+            if self._router.failed or 2 * len(failed) >= len(self._nodes):
+                names = "the router" if self._router.failed else " and ".join(failed)
+                raise FailedPrecondition(f"The cluster cannot start: {names} failed, as above")
+            if self._router.is_ready():
+                serving_since = serving_since or time.monotonic()
+                if time.monotonic() - serving_since > _STRAGGLER_SECONDS or all(
+                    node.failed or node.is_ready() for node in self._nodes
+                ):
+                    return True
+        return False
+
+    def _announce(self, claim: Claim, layout: Layout) -> None:
+        router = self._router
+        for node in self._nodes:
+            print(f"{node.name} is on {node.address} and http://{node.http_address}")
+        print(
+            f"CairnGraph cluster (nodes: {layout.nodes}, shards: {layout.shards}) ready on "
+            f"{addresses.target(router.address)} and http://{router.http_address}",
+            flush=True,
+        )
+        claim.advertise(
+            addresses.reachable(router.address), addresses.reachable(router.http_address)
+        )
+
+
+def run_cluster(
+    data: Path, listen: str, http: str, nodes: int | None, shards: int | None, log_level: str
+) -> None:
+    """Run the cluster in `data` until SIGTERM or SIGINT."""
+    with claim_directory(data) as claim, ExitStack() as reservations:
+
+        def reserve(address: str = addresses.ANY_LOOPBACK_PORT) -> str:
+            if addresses.is_unix(address):
+                return address
+            placeholder, bound_address = addresses.bind(address)
+            # Linux lets a child listen on a port that we keep bound, and meanwhile gives it to no
+            # other socket, so it is still free at a restart. Elsewhere the child could not bind.
+            if sys.platform == "linux":
+                reservations.enter_context(placeholder)
+            else:
+                placeholder.close()
+            return bound_address
+
+        listen, http = reserve(listen), reserve(http)
+        layout = settle_layout(data, nodes, shards)
+        peers = {server_id: reserve() for server_id in range(1, layout.nodes + 1)}
+        peer_list = ",".join(f"{server_id}={address}" for server_id, address in peers.items())
+        logging_flag = f"--log-level={log_level}"
+        node_command = ["node", f"--peers={peer_list}", f"--shards={layout.shards}", logging_flag]
+        members = [
+            _Member(
+                f"node {server_id}",
+                address,
+                reserve(),
+                [*node_command, f"--id={server_id}", f"--data={data / f'node-{server_id}'}"],
+            )
+            for server_id, address in peers.items()
+        ]
+        router_command = ["router", f"--nodes={','.join(peers.values())}", logging_flag]
+        _Supervisor(_Member("router", listen, http, router_command), members).run(claim, layout)

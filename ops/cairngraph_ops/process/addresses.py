@@ -1,0 +1,71 @@
+"""Addresses as flags give them: `host:port`, `[v6 host]:port` or, for gRPC, `unix:PATH`."""
+
+import socket
+from typing import Final
+
+from cairngraph.errors import FailedPrecondition, InvalidArgument
+
+ANY_LOOPBACK_PORT: Final = "127.0.0.1:0"
+_LOOPBACK_OF_WILDCARD: Final = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def is_unix(address: str) -> bool:
+    return address.startswith("unix:")
+
+
+def split(address: str) -> tuple[str, int]:
+    """Return the host, without brackets, and the port."""
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise InvalidArgument(f"{address!r} is not an address: write HOST:PORT, as 127.0.0.1:7800")
+    return host.removeprefix("[").removesuffix("]"), int(port)
+
+
+def join(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def checked(address: str) -> str:
+    """Return `address` if gRPC could use it."""
+    if not is_unix(address):
+        split(address)
+    return address
+
+
+def parse_peers(text: str) -> dict[int, str]:
+    """Read `1=host:port,2=host:port` into addresses by server id."""
+    peers: dict[int, str] = {}
+    for peer in text.split(","):
+        server_id, equals, address = peer.strip().partition("=")
+        if not equals or not server_id.isdecimal() or int(server_id) < 1:
+            raise InvalidArgument(f"{peer!r} is not a peer: write ID=HOST:PORT, with ids from 1")
+        if int(server_id) in peers or address in peers.values():
+            raise InvalidArgument(f"The peer {peer!r} repeats an id or an address")
+        peers[int(server_id)] = checked(address)
+    return peers
+
+
+def reachable(address: str) -> str:
+    """Return where a client on this machine finds a server that listens on `address`."""
+    if is_unix(address):
+        return address
+    host, port = split(address)
+    return join(_LOOPBACK_OF_WILDCARD.get(host, host), port)
+
+
+def target(address: str) -> str:
+    """Return `address` as `--at` and `GraphEngine` take it."""
+    return f"grpc://{address}"
+
+
+def bind(address: str) -> tuple[socket.socket, str]:
+    """Return a TCP socket bound to `address`, and that address with its real port."""
+    host, port = split(address)
+    bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    try:
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        bound.bind((host, port))
+    except OSError as error:
+        bound.close()
+        raise FailedPrecondition(f"Cannot listen on {address}: {error.strerror}") from error
+    return bound, join(host, bound.getsockname()[1])

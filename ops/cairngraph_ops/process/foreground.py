@@ -1,0 +1,53 @@
+"""`serve`, `node` and `router`: servers that run in the foreground until a signal or a fault."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+import uvloop
+
+from cairngraph_ops import wiring
+from cairngraph_ops.process import addresses
+from cairngraph_ops.process.directory import Claim, claim_directory, refuse_cluster_directory
+from cairngraph_ops.process.lifecycle import Lifecycle
+from cairngraph_ops.process.probes import serve_probes
+
+
+def run_standalone(data: Path, listen: str, http: str, shards: int | None) -> None:
+    refuse_cluster_directory(data)
+    with claim_directory(data) as claim:
+        uvloop.run(_run("server", wiring.standalone(data, listen, shards), http, claim))
+
+
+def run_node(
+    data: Path, server_id: int, listen: str, http: str, peers: Mapping[int, str], shards: int
+) -> None:
+    refuse_cluster_directory(data)
+    uvloop.run(_run("node", wiring.node(data, server_id, listen, peers, shards), http))
+
+
+def run_router(listen: str, http: str, nodes: Sequence[str]) -> None:
+    uvloop.run(_run("router", wiring.router(listen, nodes), http))
+
+
+async def _run(
+    role: str,
+    servers: AbstractAsyncContextManager[wiring.Service],
+    http: str,
+    claim: Claim | None = None,
+) -> None:
+    async def announce(service: wiring.Service) -> None:
+        where = service.address if role == "node" else addresses.target(service.address)
+        print(f"CairnGraph {role} ready on {where} and http://{http_address}", flush=True)
+        if claim is not None:
+            claim.advertise(addresses.reachable(service.address), addresses.reachable(http_address))
+        try:
+            await asyncio.Future()
+        finally:
+            if claim is not None:
+                claim.withdraw()
+
+    lifecycle = Lifecycle()
+    with serve_probes(http, role, lifecycle.is_ready) as http_address:
+        await lifecycle.run(servers, announce)

@@ -1,0 +1,26 @@
+"""What this copy of CairnGraph is, and what it was built with."""
+
+import importlib
+from importlib.metadata import PackageNotFoundError, version
+
+from cairngraph.errors import FailedPrecondition
+
+
+def installed_version() -> str:
+    try:
+        return version("cairngraph")
+    except PackageNotFoundError:  # run from a source tree
+        return "unknown"
+
+
+def require_raft_binding() -> None:
+    """Fail with what to install, unless this copy can replicate."""
+    try:
+        importlib.import_module("cairngraph_node._raft")
+    except ImportError as error:
+        raise FailedPrecondition(
+            "A cluster needs the Raft binding, which is built only where there is Rust. "
+            "Install Rust with rustup, so that `cargo` is on PATH, then install CairnGraph again "
+            "(`make install`, or `pip install --force-reinstall --no-deps --no-cache-dir SOURCE`). "
+            "`cairngraph serve` works without it."
+        ) from error
