@@ -1,0 +1,74 @@
+"""Reads a text file of any encoding as blocks of UTF-8."""
+
+import codecs
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Final
+
+from cairngraph.errors import InvalidArgument
+from cairngraph_ops.importer.batches import bad_line
+
+_BLOCK_BYTES: Final = 1024 * 1024
+# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
+_BYTE_ORDER_MARKS: Final = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+_NOT_TEXT: Final = {
+    b"PK\x03\x04": "a zip archive or an Excel workbook: unpack it, or save it as CSV",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
+    b"\x1f\x8b": "compressed with gzip: unpack it",
+}
+
+
+def read_blocks(path: Path, encoding: str) -> Iterator[bytes]:
+    """Yield the text of `path`, which is in `encoding` unless its first bytes say otherwise."""
+    if not path.is_file():
+        # A pipe cannot be read twice, once to check it and once to load it.
+        problem = "is not a regular file" if path.exists() else "does not exist"
+        raise InvalidArgument(f"{path} {problem}")
+    with path.open("rb") as file:
+        block = file.read(_BLOCK_BYTES)
+        encoding = _detect_encoding(path, block) or encoding
+        decoder = codecs.getincrementaldecoder(encoding)()
+        line = 1
+        while True:
+            try:
+                text = decoder.decode(block, final=not block).encode()
+            except UnicodeError as error:
+                if isinstance(error, UnicodeDecodeError):
+                    line += error.object[: error.start].decode(error.encoding).count("\n")
+                problem = (
+                    f"the text is not {encoding.removesuffix('-sig').upper()}: save it as UTF-8, "
+                    "or name its encoding, as in --encoding cp1252"
+                )
+                raise bad_line(path, line, problem) from None
+            yield text
+            if not block:
+                return
+            line += text.count(b"\n")
+            block = file.read(_BLOCK_BYTES)
+
+
+def count_lines(text: bytes) -> int:
+    """Count line endings of all three kinds."""
+    return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
+
+
+def _detect_encoding(path: Path, start: bytes) -> str | None:
+    for magic, what in _NOT_TEXT.items():
+        if start.startswith(magic):
+            raise InvalidArgument(f"{path} is {what}")
+    for mark, encoding in _BYTE_ORDER_MARKS.items():
+        if start.startswith(mark):
+            return encoding
+    # Without a mark, UTF-16 shows as a NUL beside each ASCII letter of the header.
+    nuls = [byte == 0 for byte in start[:4]]
+    if nuls == [False, True, False, True]:
+        return "utf-16-le"
+    if nuls == [True, False, True, False]:
+        return "utf-16-be"
+    return None

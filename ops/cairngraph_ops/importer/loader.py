@@ -1,0 +1,115 @@
+"""Commits batches, a few at a time, each exactly once."""
+
+import hashlib
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Final
+
+from cairngraph import Edge, GraphEngine, Node, errors
+from cairngraph_ops.importer.batches import Batch, Nodes
+
+# Enough to keep the server busy while the next batch is read, and to share its syncs.
+_BATCHES_IN_FLIGHT: Final = 3
+_BATCH_TIMEOUT_SECONDS: Final = 120
+_CONNECT_SECONDS: Final = 15
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """One batch that is in the graph."""
+
+    row_count: int
+    # An earlier import committed it, and this one wrote nothing.
+    is_repeat: bool
+
+
+class Loader:
+    """One import. With another `import_id`, the same rows are written anew."""
+
+    def __init__(self, engine: GraphEngine, import_id: str = "") -> None:
+        self._engine = engine
+        self._import_id = import_id
+        self._seen: Counter[bytes] = Counter()
+        with engine.transaction(timeout_seconds=_CONNECT_SECONDS) as empty:
+            pass
+        self._started_at = empty.commit_timestamp or 0
+
+    def load(self, batches: Iterable[Batch]) -> Iterator[Loaded]:
+        """Commit `batches`, and yield each in order. The first error names its file and line."""
+        in_flight: deque[Future[Loaded]] = deque()
+        pool = ThreadPoolExecutor(_BATCHES_IN_FLIGHT, thread_name_prefix="import")
+        try:
+            for batch in batches:
+                if len(in_flight) == _BATCHES_IN_FLIGHT:
+                    yield in_flight.popleft().result()
+                in_flight.append(pool.submit(self._commit, batch, self._request_id(batch)))
+            while in_flight:
+                yield in_flight.popleft().result()
+        finally:
+            # Closing the engine ends what is still in flight; waiting here would ignore Ctrl-C.
+            pool.shutdown(wait=False)
+
+    def _request_id(self, batch: Batch) -> str:
+        # Equal batches within one import are different rows: parallel edges, say.
+        self._seen[batch.digest] += 1
+        salt = f"{self._seen[batch.digest]}:{self._import_id}".encode(errors="surrogateescape")
+        return f"import-{hashlib.sha256(batch.digest + salt).hexdigest()[:40]}"
+
+    def _commit(self, batch: Batch, request_id: str) -> Loaded:
+        try:
+            first = self._write(batch, request_id)
+        except errors.CairnGraphError as error:
+            raise _located(error, batch) from error
+        # The server answers a repeat as it did the original, so only the row's age tells.
+        return Loaded(len(batch.lines), first is None or first.timestamp <= self._started_at)
+
+    def _write(self, batch: Batch, request_id: str) -> Node | Edge | None:
+        """Write the batch, and return its first row as the graph now has it."""
+        engine, rows = self._engine, batch.rows
+        if isinstance(rows, Nodes):
+            node_ids = engine.add_nodes(
+                rows.node_ids,
+                rows.labels[0] if _is_uniform(rows.labels) else rows.labels,
+                batch.properties,
+                request_id=request_id,
+                timeout_seconds=_BATCH_TIMEOUT_SECONDS,
+            )
+            return engine.get_node(node_ids[0])
+        edge_ids = engine.add_edges(
+            rows.source_ids,
+            rows.target_ids,
+            rows.edge_types[0] if _is_uniform(rows.edge_types) else rows.edge_types,
+            batch.properties,
+            rows.edge_ids,
+            request_id=request_id,
+            timeout_seconds=_BATCH_TIMEOUT_SECONDS,
+        )
+        return engine.get_edge(edge_ids[0])
+
+
+def _is_uniform(column: list[str] | list[list[str]]) -> bool:
+    return all(map(column[0].__eq__, column))
+
+
+def _located(error: errors.CairnGraphError, batch: Batch) -> errors.CairnGraphError:
+    row = error.row if error.row is not None else _row_naming(error.entity_id, batch)
+    first, last = batch.lines[0], batch.lines[-1]
+    where = f"lines {first} to {last}" if row is None else f"line {batch.lines[row]}"
+    problem = error.message.removeprefix(f"row {row}: ")
+    if isinstance(error, errors.OutcomeUnknown):
+        problem = "the server stopped answering, and these rows may or may not be in"
+    return type(error)(
+        f"{batch.path}, {where}: {problem}. Earlier batches stay in the graph; "
+        "run the same command again to go on, and they are not repeated"
+    )
+
+
+def _row_naming(entity_id: str, batch: Batch) -> int | None:
+    rows = batch.rows
+    if isinstance(rows, Nodes):
+        columns = [rows.node_ids]
+    else:
+        columns = [rows.source_ids, rows.target_ids, rows.edge_ids or []]
+    return min((column.index(entity_id) for column in columns if entity_id in column), default=None)

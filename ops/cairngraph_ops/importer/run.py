@@ -1,0 +1,62 @@
+"""An import from start to end: check every file, load the nodes, load the edges, and report."""
+
+import time
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from cairngraph import GraphEngine
+from cairngraph_ops.importer.batches import Source
+from cairngraph_ops.importer.loader import Loader
+
+
+def run_import(
+    target: str,
+    tenant: str | None,
+    import_id: str,
+    nodes: Sequence[Source],
+    edges: Sequence[Source],
+) -> None:
+    started = time.monotonic()
+    console = Console(stderr=True)
+    row_count = 0
+    for source in (*nodes, *edges):
+        with console.status("Checking the files"):
+            survey = source.survey()
+        row_count += survey.row_count
+        print("; ".join([f"{source.path}: {_count(survey.row_count, 'row')}", *survey.notes]))
+
+    written = {"node": 0, "edge": 0}
+    with GraphEngine(target, tenant=tenant) as engine, _progress_bar(console) as progress:
+        loader = Loader(engine, import_id)
+        bar = progress.add_task("Importing", total=row_count)
+        # Every node is in before the first edge is sent, since an edge needs its endpoints.
+        for kind, sources in (("node", nodes), ("edge", edges)):
+            for loaded in loader.load(batch for source in sources for batch in source.batches()):
+                written[kind] += 0 if loaded.is_repeat else loaded.row_count
+                progress.advance(bar, loaded.row_count)
+
+    counts = " and ".join(_count(count, kind) for kind, count in written.items())
+    print(f"Imported {counts} in {time.monotonic() - started:.1f} s")
+    if repeats := row_count - sum(written.values()):
+        print(
+            f"Skipped {_count(repeats, 'row')} that an import wrote in the last 24 hours. "
+            "To write them anew, pass a new --import-id."
+        )
+
+
+def _progress_bar(console: Console) -> Progress:
+    return Progress(
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TextColumn("{task.completed:,} of {task.total:,} rows"),
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
