@@ -1,0 +1,5 @@
+"""`python -m cairngraph_ops` is the `cairngraph` command."""
+
+from cairngraph_ops.cli import main
+
+main()

@@ -1,0 +1,61 @@
+"""The `cairngraph` command.
+
+A command here declares its flags, and imports what does the work only once it runs, so that
+`--help` and each server load no more than they need. Every flag has a CAIRNGRAPH_* variable.
+An error that the user can act on ends as one line on standard error and exit status 1.
+"""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from cairngraph_ops.bench.command import bench
+from cairngraph_ops.cli import cluster, servers
+from cairngraph_ops.cli.demo import demo
+from cairngraph_ops.cli.importing import import_files
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(demo)
+app.command()(servers.serve)
+app.command()(servers.node)
+app.command()(servers.router)
+app.command("import")(import_files)
+app.command()(bench)
+app.add_typer(cluster.app, name="cluster")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from cairngraph_ops.process.installation import installed_version
+
+        print(f"cairngraph {installed_version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def _describe(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """A sharded, Raft-replicated graph and vector database."""
+
+
+def main() -> None:
+    # gRPC's core otherwise writes its own notes, such as a failed bind, beside our message.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # File and column names are printed, whatever the terminal's encoding can hold.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="cairngraph")
+    except Exception as error:
+        from cairngraph.errors import CairnGraphError
+
+        if not isinstance(error, CairnGraphError | OSError):
+            raise
+        sys.exit(f"error: {error}")

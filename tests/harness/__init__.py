@@ -1,0 +1,15 @@
+"""What tests share besides the fixtures in conftest.py: `from harness import eventually`."""
+
+from harness.commands import cairngraph, cluster_status, http_get, is_running
+from harness.requirements import missing, require_raft
+from harness.waiting import eventually
+
+__all__ = [
+    "cairngraph",
+    "cluster_status",
+    "eventually",
+    "http_get",
+    "is_running",
+    "missing",
+    "require_raft",
+]
