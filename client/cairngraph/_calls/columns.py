@@ -1,5 +1,6 @@
 """Encodes the columns of a batch: lists, numpy arrays and Arrow arrays, known by their methods."""
 
+import contextlib
 import re
 import sys
 from collections.abc import Iterable, Mapping, MutableSequence, Sized
@@ -86,10 +87,12 @@ class Batch:
 
 def put_vectors(column: Any, field: str, message: VectorColumn) -> int:
     """Put vectors of one size in `message`, and return how many there are."""
-    if _is_matrix(column) and column.dtype.name == "float32" and column.size:
-        message.dimension = column.shape[1]
-        message.float32_le = column.astype("<f4", copy=False).tobytes()
-        return len(column)
+    if _is_matrix(column) and column.dtype.kind == "f" and column.size:
+        # A component too large for float32 falls through, to be reported with its row.
+        with contextlib.suppress(FloatingPointError), sys.modules["numpy"].errstate(over="raise"):
+            message.float32_le = column.astype("<f4", copy=False).tobytes()
+            message.dimension = column.shape[1]
+            return len(column)
     cells = as_list(column, field)
     vectors = _vectors(cells, range(len(cells)), field)
     for row, vector in enumerate(vectors):

@@ -22,7 +22,7 @@ from cairngraph._transport.session import CHECK_INTERVAL_SECONDS, Attempt, Sessi
 from cairngraph.errors import FailedPrecondition
 
 _READ_BYTES: Final = 64 * 1024
-_IDLE_CHECK_SECONDS: Final = 1.0
+_CLOSE_MAX_SECONDS: Final = 1.0
 _STALE_SECONDS: Final = 0.002
 
 # Unlike epoll, these keep no state in the kernel for a forked child to share.
@@ -113,7 +113,7 @@ class _Connection:
         self._ring()
         self.dismiss()
         if self._socket is not None:  # or else it is connecting, and ends when that does
-            self._thread.join(_IDLE_CHECK_SECONDS)  # bounded: a signal handler may be the driver
+            self._thread.join(_CLOSE_MAX_SECONDS)  # bounded: a signal handler may be the driver
 
     def dismiss(self) -> None:
         """Have the background thread close the connection. Takes no lock, so a finaliser may."""
@@ -136,7 +136,7 @@ class _Connection:
             while self.session.failure is None and not self._dismissed:
                 self._try_to_drive(None)
                 with contextlib.suppress(queue.Empty):
-                    self._summons.get(timeout=_IDLE_CHECK_SECONDS)
+                    self._summons.get(timeout=CHECK_INTERVAL_SECONDS)
         finally:
             self.session.fail(ConnectionError("it was closed"))
             with self._driver, self._bell_lock:

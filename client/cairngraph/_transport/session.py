@@ -151,6 +151,7 @@ class Session:
             self._quiet_since = now if self._attempts else None
         if self._stream.ended:
             raise ConnectionError("it ended the stream")
+        self._leave_if_asked()
 
     def check(self, now: float) -> None:
         """Ping a quiet router, and raise ConnectionError for a silent one.
@@ -158,8 +159,7 @@ class Session:
         The socket must have been found empty since `now`, or a pause in this process would be
         blamed on the router.
         """
-        if self._stream.draining and not self._attempts:
-            raise ConnectionError("it is shutting down")
+        self._leave_if_asked()
         if self._pinged_at is not None:
             # The ping waits its turn behind calls that take a while to upload and to read.
             with self._lock:
@@ -169,6 +169,10 @@ class Session:
                 raise ConnectionError(f"it has been silent for {patience:.1f} s")
         elif self._quiet_since is not None and now - self._quiet_since > _PING_AFTER_SECONDS:
             self._ping_due = True
+
+    def _leave_if_asked(self) -> None:
+        if self._stream.draining and not self._attempts:
+            raise ConnectionError("it is shutting down")
 
     def _take_batch(self) -> bytes:
         requests: list[bytes] = []
