@@ -1,0 +1,3 @@
+from cairngraph_node.consensus.engine import EngineFactory
+
+RawRaft: EngineFactory
