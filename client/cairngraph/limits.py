@@ -35,6 +35,7 @@ SEARCH_MAX_HITS: Final = 10_000  # k times the number of queries
 AS_OF_MAX_AHEAD_SECONDS: Final = 60
 
 # One router, one tenant and one cluster.
+SESSION_MAX_CALLS: Final = 10_000  # in flight at once
 OPEN_TRANSACTIONS_MAX: Final = 10_000
 VECTOR_INDEXES_MAX: Final = 256
 SHARDS_MAX: Final = 256

@@ -1,0 +1,56 @@
+"""Takes timestamps from the meta group's leader, many callers to a call."""
+
+import asyncio
+
+from cairngraph.errors import CairnGraphError
+from cairngraph.internal.v1.node_service_pb2 import Call, TakeTimestampsRequest
+from cairngraph_core.cluster.directory import Directory
+from cairngraph_core.model.slots import META_GROUP
+from cairngraph_core.tasks import Tasks, settle
+
+
+class Timestamps:
+    """A timestamp is later than any that was given out, anywhere, before it was asked for.
+
+    So a caller joins only a call that has yet to be sent, and nothing is ever kept for later.
+    """
+
+    def __init__(self, directory: Directory, tasks: Tasks) -> None:
+        self._directory = directory
+        self._tasks = tasks
+        self._busy = False
+        self._waiting: dict[asyncio.Future[int], int] = {}
+
+    async def take(self, count: int = 1) -> int:
+        """Return the first of `count` consecutive timestamps."""
+        if self._busy:
+            future = asyncio.get_running_loop().create_future()
+            self._waiting[future] = count
+            try:
+                first: int = await future
+            finally:
+                self._waiting.pop(future, None)
+            return first
+        self._busy = True
+        return await self._call(count)
+
+    async def _call(self, count: int) -> int:
+        call = Call(group=META_GROUP, take_timestamps=TakeTimestampsRequest(count=count))
+        try:
+            return (await self._directory.call_leader(call)).take_timestamps.first
+        finally:
+            waiting, self._waiting = self._waiting, {}
+            self._busy = bool(waiting)
+            if waiting:
+                self._tasks.spawn(self._serve(waiting))
+
+    async def _serve(self, waiting: dict[asyncio.Future[int], int]) -> None:
+        try:
+            first = await self._call(sum(waiting.values()))
+        except CairnGraphError as error:
+            for future in waiting:
+                settle(future, error)
+        else:
+            for future, count in waiting.items():
+                settle(future, first)
+                first += count

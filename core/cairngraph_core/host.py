@@ -1,0 +1,50 @@
+"""The machine, as server code sees it.
+
+Nothing else reads a clock, draws a random number, starts a thread or opens a connection, so the
+same code runs unchanged on a simulated machine.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from random import Random, SystemRandom
+from typing import Protocol, TypeVar
+
+from cairngraph_core.cluster.link import Network
+
+T = TypeVar("T")
+
+
+class Clock(Protocol):
+    def wall_ns(self) -> int:
+        """Return the time since 1970. It may jump either way."""
+
+    def monotonic_ns(self) -> int:
+        """Return the time since some fixed point. It never goes back."""
+
+
+class Offload(Protocol):
+    def __call__(self, work: Callable[[], T], /) -> Awaitable[T]:
+        """Run `work`, which blocks, without holding up the event loop."""
+
+
+class SystemClock:
+    wall_ns = staticmethod(time.time_ns)
+    monotonic_ns = staticmethod(time.monotonic_ns)
+
+
+def in_thread(work: Callable[[], T], /) -> Awaitable[T]:
+    return asyncio.get_running_loop().run_in_executor(None, work)
+
+
+@dataclass(frozen=True, slots=True)
+class Host:
+    network: Network
+    clock: Clock
+    random: Random
+    offload: Offload
+
+    @classmethod
+    def system(cls, network: Network) -> "Host":
+        return cls(network, SystemClock(), SystemRandom(), in_thread)

@@ -1,0 +1,61 @@
+"""What is waiting to be written to one stream."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import Final
+
+from google.protobuf.message import Message
+
+_FRAME_MAX_BYTES: Final = 1024 * 1024  # a larger item travels alone
+_ROOM_BYTES: Final = 4 * _FRAME_MAX_BYTES
+
+
+class Outbox:
+    """Joins encoded messages into frames. In protobuf, that merges their repeated fields."""
+
+    def __init__(self) -> None:
+        self.size_bytes = 0
+        self._items: deque[bytes] = deque()
+        self._filled = asyncio.Event()
+        self._drained = asyncio.Event()
+        self._closing = False
+
+    def put(self, message: Message) -> None:
+        """Queue a frame's worth of items. An empty message still causes a frame."""
+        item = message.SerializeToString()
+        self._items.append(item)
+        self.size_bytes += len(item)
+        self._filled.set()
+
+    @property
+    def has_room(self) -> bool:
+        return self.size_bytes < _ROOM_BYTES
+
+    async def wait_for_room(self) -> None:
+        while not self.has_room:
+            self._drained.clear()
+            await self._drained.wait()
+
+    def close(self) -> None:
+        """Make `drain` return once it has written everything."""
+        self._closing = True
+        self._filled.set()
+
+    async def drain(self, write: Callable[[bytes], Awaitable[object]]) -> None:
+        while self._items or not self._closing:
+            if self._items:
+                await write(self._take_frame())
+                self._drained.set()
+            else:
+                self._filled.clear()
+                await self._filled.wait()
+
+    def _take_frame(self) -> bytes:
+        items = [self._items.popleft()]
+        size = len(items[0])
+        while self._items and size + len(self._items[0]) <= _FRAME_MAX_BYTES:
+            size += len(self._items[0])
+            items.append(self._items.popleft())
+        self.size_bytes -= size
+        return b"".join(items)
