@@ -1,0 +1,172 @@
+"""A server's replicas: opens them, ticks them, replaces them, and trims the log that they share."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Final
+
+from cairngraph.internal.v1.node_service_pb2 import RaftMessage
+from cairngraph.internal.v1.state_pb2 import Membership, Placement
+from cairngraph_core.tasks import Tasks
+from cairngraph_node.consensus import machine as stored
+from cairngraph_node.consensus.engine import replica_id_on
+from cairngraph_node.consensus.replica import TICK_SECONDS, Replica, Surroundings
+from cairngraph_node.storage.files import Files
+from cairngraph_node.storage.log import Base, Recovered
+from cairngraph_node.storage.store import Store, Stores
+
+logger = logging.getLogger(__name__)
+
+_DIRECTORY: Final = "groups"
+_TRIM_SECONDS: Final = 0.5
+
+
+def store_path(group: int, generation: int) -> str:
+    return f"{_DIRECTORY}/{group}.{generation:x}"
+
+
+class Replicas:
+    def __init__(self, around: Surroundings, files: Files, stores: Stores) -> None:
+        self._around = around
+        self._offload = around.host.offload
+        self._log = around.log
+        self._files = files
+        self._stores = stores
+        self._open: dict[int, Replica] = {}
+        self._loading: dict[int, Replica] = {}
+        # Held to flush or close a store, and to log a Base: a trim must see every replica's.
+        self._maintenance = asyncio.Lock()
+
+    def get(self, group: int) -> Replica | None:
+        return self._open.get(group)
+
+    def __iter__(self) -> Iterator[Replica]:
+        return iter(list(self._open.values()))
+
+    def all(self) -> list[Replica]:
+        """Return the replicas, with those that are still loading."""
+        return [*self._open.values(), *self._loading.values()]
+
+    async def found(self, server_id: int, placement: Placement) -> dict[int, Recovered]:
+        """Make and log the replicas with which this server begins a cluster."""
+        await self._offload(self._make_empty_directory)
+        founded = {}
+        for group, servers in enumerate(group.servers for group in placement.groups):
+            if server_id in servers:
+                membership = Membership(voters=sorted(replica_id_on(s, 0) for s in servers))
+                await self._offload(partial(self._make_first_store, group, membership))
+                # Starting at entry 1 means that a later replica always begins with a snapshot.
+                base = Base(group, replica_id_on(server_id, 0), 0, 1, 1, (1, 0, 1), True)
+                self._log.append(base)
+                founded[group] = Recovered(base, base.hard_state)
+        await self._log.synced()
+        return founded
+
+    def _make_empty_directory(self) -> None:
+        self._files.remove(_DIRECTORY)
+        self._files.make_directory(_DIRECTORY)
+        self._files.sync_directory("")
+
+    def _make_first_store(self, group: int, membership: Membership) -> None:
+        store = self._stores.open(store_path(group, 0), create=True)
+        store.write([stored.applied_item(1), stored.membership_item(membership)])
+        store.flush()
+        store.close()
+        self._files.sync_directory(_DIRECTORY)
+
+    async def open(self, logged: dict[int, Recovered]) -> None:
+        paths = {group: store_path(group, logged[group].base.generation) for group in logged}
+        for name in self._files.names(_DIRECTORY):
+            if f"{_DIRECTORY}/{name}" not in paths.values():
+                await self._offload(partial(self._files.remove, f"{_DIRECTORY}/{name}"))
+        for group, path in paths.items():
+            store = await self._offload(partial(self._stores.open, path))
+            self._loading[group] = Replica(self._around, logged[group], store)
+        for replica in list(self._loading.values()):
+            await self._load(replica)
+
+    async def _load(self, replica: Replica) -> None:
+        await replica.machine.load()
+        self._open[replica.group] = self._loading.pop(replica.group)
+        replica.schedule()
+
+    def deliver(self, message: RaftMessage) -> None:
+        replica = self._open.get(message.group)
+        if replica and replica.id == message.recipient:
+            replica.step(message.payload)
+
+    async def create_store(self, group: int, generation: int) -> Store:
+        path = store_path(group, generation)
+        return await self._offload(partial(self._stores.open, path, create=True))
+
+    async def discard_store(self, group: int, generation: int, store: Store) -> None:
+        await self._offload(store.close)
+        await self._offload(partial(self._files.remove, store_path(group, generation)))
+
+    async def install(self, base: Base, store: Store, wanted: Callable[[], bool]) -> bool:
+        """Make `store`, a complete snapshot, its group's state, if it is still `wanted` by then."""
+        await self._offload(store.flush)
+        await self._offload(partial(self._files.sync_directory, _DIRECTORY))
+        async with self._maintenance:
+            if not wanted():
+                return False
+            old = self._open.pop(base.group, None)
+            if old:
+                old.close()
+                if old.id == base.replica_id and old.logged_state[0] >= base.term:
+                    base.hard_state = (*old.logged_state[:2], base.index)  # its vote still binds
+            self._log.append(base)
+            await self._log.synced()
+            if old:
+                await self.discard_store(old.group, old.base.generation, old.store)
+            replica = Replica(self._around, Recovered(base, base.hard_state), store)
+            self._loading[base.group] = replica
+        await self._load(replica)
+        logger.info("group %d starts again from a snapshot at entry %d", base.group, base.index)
+        return True
+
+    def run(self, tasks: Tasks, log_max_bytes: int) -> None:
+        tasks.spawn(self._tick())
+        tasks.spawn(self._keep_trimmed(log_max_bytes))
+
+    async def _tick(self) -> None:
+        # Ticks missed in a stall are not made up for. Heartbeats were waiting to be read meanwhile.
+        while True:
+            await asyncio.sleep(TICK_SECONDS)
+            for replica in self._open.values():
+                replica.tick()
+
+    async def _keep_trimmed(self, max_bytes: int) -> None:
+        while True:
+            await asyncio.sleep(_TRIM_SECONDS)
+            async with self._maintenance:
+                await self._trim(max_bytes)
+
+    async def _trim(self, max_bytes: int) -> None:
+        """Drop the oldest segments, without waiting for followers that still need them."""
+        through, last_indexes = self._log.excess(max_bytes)
+        if not through:
+            return
+        replicas = self.all()
+        # What a new leader has cut off the log will never be applied.
+        needed = [min(last_indexes.get(r.group, 0), r.engine.last_index()) for r in replicas]
+        if any(replica.applied < index for replica, index in zip(replicas, needed, strict=True)):
+            return
+        for replica, index in zip(replicas, needed, strict=True):
+            if index > replica.base.index:
+                await self._offload(replica.store.flush)
+            self._log.append(replica.rebase(index))
+        await self._log.synced()
+        self._log.drop_through(through)
+
+    def stop(self) -> None:
+        """Stop taking part in every group, at once."""
+        for replica in self.all():
+            replica.close()
+
+    async def close(self) -> None:
+        self.stop()
+        replicas, self._open, self._loading = self.all(), {}, {}
+        for replica in replicas:
+            await self._offload(replica.store.close)

@@ -1,0 +1,120 @@
+"""One tenant's edges, with the times between which each existed.
+
+Shards apply at their own pace, so an edge has a row for each local shard that holds one of its
+ends. The source's shard serves it outbound, and the target's inbound.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Final
+
+import numpy as np
+
+from cairngraph.v1.graph_pb2 import DIRECTION_BOTH, DIRECTION_INBOUND, Direction
+from cairngraph_core.model.records import EdgeHead
+from cairngraph_node.graph.adjacency import Adjacency
+from cairngraph_node.graph.arrays import Mask, Numbers, with_room
+from cairngraph_node.graph.nodes import NodeTable
+
+NEVER: Final = np.iinfo(np.int64).max
+
+# One record for each row, because a hop visits rows at random and wants most fields of each.
+_ROW: Final = np.dtype(
+    [
+        ("born_at", np.int64),
+        ("died_at", np.int64),
+        ("changed_at", np.int64),
+        ("source", np.int32),
+        ("target", np.int32),
+        ("type", np.int32),
+        ("shard", np.int32),
+    ]
+)
+
+Rows = np.ndarray[tuple[int, ...], np.dtype[np.void]]
+
+
+class EdgeTable:
+    def __init__(self, nodes: NodeTable) -> None:
+        self._nodes = nodes
+        self._types: dict[str, int] = {}
+        self._clear()
+
+    def _clear(self) -> None:
+        self._size = 0
+        self.rows: Rows = np.zeros(0, _ROW)
+        self.ids = np.zeros(0, object)
+        self._outbound = Adjacency()
+        self._inbound = Adjacency()
+
+    def add(
+        self,
+        shard: int,
+        ids: Sequence[str],
+        heads: Sequence[EdgeHead],
+        born_at: int | Sequence[int],
+        changed_at: int | Sequence[int],
+        died_at: int | Sequence[int] = NEVER,
+    ) -> None:
+        types = self._types
+        rows = np.empty(len(ids), _ROW)
+        rows["born_at"], rows["changed_at"], rows["died_at"] = born_at, changed_at, died_at
+        rows["source"] = self._nodes.intern_all([head.source_id for head in heads])
+        rows["target"] = self._nodes.intern_all([head.target_id for head in heads])
+        rows["type"] = [types.setdefault(head.edge_type, len(types)) for head in heads]
+        rows["shard"] = shard
+        self._append(rows, np.array(ids, object))
+
+    def _append(self, rows: Rows, ids: np.ndarray[tuple[int, ...], np.dtype[np.object_]]) -> None:
+        start, self._size = self._size, self._size + len(rows)
+        self.rows, self.ids = with_room(self.rows, self._size), with_room(self.ids, self._size)
+        self.rows[start : self._size], self.ids[start : self._size] = rows, ids
+        for adjacency, ends in ((self._outbound, rows["source"]), (self._inbound, rows["target"])):
+            served = (self._nodes.shard[ends] == rows["shard"]).nonzero()[0]
+            adjacency.add(ends[served], start + served)
+
+    def change(
+        self, shard: int, heads: Mapping[str, EdgeHead], timestamp: int, *, deleted: bool
+    ) -> None:
+        """Note that the edges with these ids were updated or deleted."""
+        sources = np.unique(self._nodes.find_all(head.source_id for head in heads.values()))
+        targets = np.unique(self._nodes.find_all(head.target_id for head in heads.values()))
+        places = np.union1d(self._outbound.rows_of(sources), self._inbound.rows_of(targets))
+        rows = self.rows[places]
+        alive = (rows["shard"] == shard) & (rows["died_at"] == NEVER)
+        places = places[alive & np.isin(rows["source"], sources) & np.isin(rows["target"], targets)]
+        places = places[np.fromiter(map(heads.__contains__, self.ids[places]), bool, len(places))]
+        self.rows["changed_at"][places] = timestamp
+        if deleted:
+            self.rows["died_at"][places] = timestamp
+
+    def around(
+        self, nodes: Numbers, direction: Direction.ValueType
+    ) -> Iterator[tuple[Numbers, str]]:
+        """For each way that `direction` allows, yield the nodes' rows and their far field."""
+        if direction != DIRECTION_INBOUND:
+            yield self._outbound.rows_of(nodes), "target"
+        if direction in (DIRECTION_INBOUND, DIRECTION_BOTH):
+            yield self._inbound.rows_of(nodes), "source"
+
+    def leaving(self, shards: Mask) -> Rows:
+        """Return one row for each edge whose source is in a shard that the mask admits."""
+        rows = self.rows[: self._size]
+        served = self._nodes.shard[rows["source"]] == rows["shard"]
+        return rows.compress(served & shards[rows["shard"]])
+
+    def of_types(self, rows: Rows, edge_types: Sequence[str]) -> Mask:
+        if not edge_types:
+            return np.ones(len(rows), bool)
+        wanted = np.zeros(len(self._types), bool)
+        wanted[[self._types[name] for name in edge_types if name in self._types]] = True
+        return wanted.take(rows["type"])
+
+    def alive(self, rows: Rows, timestamp: int, edge_types: Sequence[str]) -> Mask:
+        mask: Mask = (rows["born_at"] <= timestamp) & (rows["died_at"] > timestamp)
+        return mask & self.of_types(rows, edge_types) if edge_types else mask
+
+    def forget(self, shard: int) -> None:
+        kept = np.flatnonzero(self.rows[: self._size]["shard"] != shard)
+        rows, ids = self.rows[kept], self.ids[kept]
+        self._clear()
+        self._append(rows, ids)

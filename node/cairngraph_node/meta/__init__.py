@@ -1,0 +1,1 @@
+"""The meta group: where replicas belong, and what time it is."""

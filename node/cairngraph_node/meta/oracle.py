@@ -1,0 +1,54 @@
+"""Gives out timestamps, which follow the wall clock and never go back."""
+
+import asyncio
+from typing import Any, Final
+
+from cairngraph.internal.v1.log_pb2 import MetaCommand
+from cairngraph_core.host import Clock
+from cairngraph_node.consensus.replica import Replica
+from cairngraph_node.meta.state import MetaState
+
+_WINDOW_NS: Final = 10**9  # also how far ahead of the wall clock a new leader can start
+_PACE_WHEN_AHEAD: Final = 0.95  # slow enough for the wall clock to catch up; leases still run out
+
+
+class Oracle:
+    """A leader gives out only what it reserved in its own term, above all earlier reservations."""
+
+    def __init__(self, replica: Replica, state: MetaState, clock: Clock) -> None:
+        self._replica = replica
+        self._state = state
+        self._clock = clock
+        self._term = 0
+        self._last = 0
+        self._last_monotonic_ns = 0
+        self._reserving: asyncio.Future[Any] | None = None
+
+    async def take(self, count: int) -> int:
+        """Return the first of `count` consecutive timestamps."""
+        await self._replica.confirm()  # or a later leader may have given out later ones already
+        while True:
+            if (term := self._replica.require_leadership()) != self._term:
+                self._term, self._last = term, self._state.reserved_through
+                self._last_monotonic_ns = self._clock.monotonic_ns()
+            monotonic_ns = self._clock.monotonic_ns()
+            paced = self._last + int(_PACE_WHEN_AHEAD * (monotonic_ns - self._last_monotonic_ns))
+            room = self._state.reserved_through - count
+            now = max(self._clock.wall_ns(), paced, self._last + 1)
+            if now > room - _WINDOW_NS // 2:
+                reserving = self._reserve(now + count + _WINDOW_NS)
+                if now > room:
+                    await asyncio.shield(reserving)
+                    # A reservation may take longer than it lasts. Its start is still good.
+                    now = max(now, self._last + 1)
+                    room = self._state.reserved_through - count
+                    if now > room or self._replica.leading_term != term:
+                        continue
+            self._last, self._last_monotonic_ns = now + count - 1, monotonic_ns
+            return now
+
+    def _reserve(self, through: int) -> asyncio.Future[Any]:
+        if self._reserving is None or self._reserving.done():
+            command = MetaCommand(reserve_through=through)
+            self._reserving = self._replica.propose(command.SerializeToString())
+        return self._reserving

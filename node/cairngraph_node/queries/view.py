@@ -1,0 +1,94 @@
+"""Some shards of one tenant's graph, at one safe time."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from functools import cached_property
+from typing import Final, Self, TypeVar
+
+import numpy as np
+
+from cairngraph.errors import Unavailable
+from cairngraph.internal.v1.state_pb2 import Schema
+from cairngraph_core.model.records import NodeRecord, decode_node
+from cairngraph_core.model.slots import shard_of, slot_of
+from cairngraph_core.tasks import gather
+from cairngraph_node.graph.arrays import Mask
+from cairngraph_node.graph.tenants import Graphs
+from cairngraph_node.shard import keys
+from cairngraph_node.shard.group import Shard
+
+T = TypeVar("T")
+
+# Short, because a replica that is cut off or far behind should send its callers elsewhere.
+_SAFE_TIMEOUT_SECONDS: Final = 2.0
+_READS_BETWEEN_PAUSES: Final = 1000
+
+
+class View:
+    def __init__(
+        self, tenant: str, timestamp: int, shards: Mapping[int, Shard], graphs: Graphs
+    ) -> None:
+        self.tenant = tenant
+        self.timestamp = timestamp
+        self.graph = graphs.to_read(tenant)
+        self._shards = shards
+        self._graphs = graphs
+
+    @classmethod
+    async def open(
+        cls, tenant: str, timestamp: int, shards: Mapping[int, Shard], graphs: Graphs
+    ) -> Self:
+        if unsafe := [s.safe_time for s in shards.values() if not s.safe_time.is_safe(timestamp)]:
+            try:
+                async with asyncio.timeout(_SAFE_TIMEOUT_SECONDS):
+                    await gather(safe_time.wait(timestamp) for safe_time in unsafe)
+            except TimeoutError:
+                raise Unavailable("this server cannot catch up with a shard's leader") from None
+        view = cls(tenant, timestamp, shards, graphs)
+        view.check()
+        return view
+
+    @cached_property
+    def shard_mask(self) -> Mask:
+        mask = np.zeros(self._graphs.shard_count + 1, bool)
+        mask[list(self._shards)] = True
+        return mask
+
+    @property
+    def is_all_in_memory(self) -> bool:
+        """Whether the tables hold nothing of any other shard."""
+        return len(self._shards) == len(self._graphs.shards)
+
+    @property
+    def schema(self) -> Schema:
+        return next(iter(self._shards.values())).state.schema(self.tenant)
+
+    def check(self) -> None:
+        """Must follow every await: a replica may have been replaced meanwhile."""
+        for number, shard in self._shards.items():
+            if shard.replica.closed:
+                raise Unavailable(f"this replica of shard {number} has closed")
+
+    async def in_slices(self, items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
+        """Yield `items`, as many at a time as may be read from a store without a pause."""
+        for start in range(0, len(items), _READS_BETWEEN_PAUSES):
+            if start:
+                await self.pause()
+            yield items[start : start + _READS_BETWEEN_PAUSES]
+
+    async def pause(self) -> None:
+        await asyncio.sleep(0)
+        self.check()
+
+    def read(self, kind: bytes, entity_id: str) -> tuple[int, bytes]:
+        shard = self._shards[shard_of(slot_of(entity_id), self._graphs.shard_count)]
+        return shard.state.versions.read(kind, self.tenant, entity_id, self.timestamp)
+
+    def node(self, node_id: str) -> NodeRecord | None:
+        _, record = self.read(keys.NODE, node_id)
+        return decode_node(record) if record else None
+
+    def has_node(self, node_id: str) -> bool:
+        if self.graph.nodes.last_change(node_id) <= self.timestamp:
+            return self.graph.nodes.exists(node_id)
+        return bool(self.read(keys.NODE, node_id)[1])

@@ -1,0 +1,195 @@
+"""One server's life: opening its directory, joining its cluster, running, and stopping."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Final
+
+from cairngraph.errors import CairnGraphError, FailedPrecondition
+from cairngraph.internal.v1.node_service_pb2 import DescribeResponse, RaftMessage, ReplicaStatus
+from cairngraph.internal.v1.state_pb2 import Genesis
+from cairngraph_core.cluster.directory import Directory
+from cairngraph_core.cluster.timestamps import Timestamps
+from cairngraph_core.host import Host
+from cairngraph_core.model.slots import META_GROUP
+from cairngraph_core.tasks import Tasks
+from cairngraph_node.bootstrap import find_genesis, first_placement
+from cairngraph_node.consensus.engine import EngineFactory
+from cairngraph_node.consensus.replica import Replica, Surroundings
+from cairngraph_node.consensus.replicas import Replicas
+from cairngraph_node.consensus.snapshots import SnapshotReceiver, SnapshotSender
+from cairngraph_node.graph.tenants import Graphs
+from cairngraph_node.meta.group import Meta
+from cairngraph_node.shard.group import Shard
+from cairngraph_node.storage.files import Files, StorageFault
+from cairngraph_node.storage.identity import FORMAT, Identity, read_identity, write_identity
+from cairngraph_node.storage.log import Log, Recovered
+from cairngraph_node.storage.store import Stores
+
+logger = logging.getLogger(__name__)
+
+_SEGMENTS_IN_LOG: Final = 8
+
+
+@dataclass(frozen=True, slots=True)
+class ServerOptions:
+    server_id: int
+    peers: Mapping[int, str]  # with this server
+    shards: int | None = None  # None is what the directory has, or else 1
+    log_max_bytes: int = 128 * 1024 * 1024
+
+
+class Server:
+    """Answers `describe` as soon as it is made. `start` does the slow part."""
+
+    def __init__(
+        self,
+        options: ServerOptions,
+        host: Host,
+        files: Files,
+        stores: Stores,
+        make_engine: EngineFactory,
+    ) -> None:
+        self.id = options.server_id
+        self.address = options.peers.get(self.id, "")
+        self.directory = Directory(host, addresses=options.peers)
+        self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
+        self._options = options
+        self._host = host
+        self._files = files
+        self._first_placement = first_placement(self.id, options.peers, options.shards or 1)
+        self._identity = self._open_identity()
+        self._started = False
+        self._tasks = Tasks(self.fail)
+        self._log = Log(host, files, options.log_max_bytes // _SEGMENTS_IN_LOG)
+        self._log_writer = Tasks(self.fail)
+        self._timestamps = Timestamps(self.directory, self._tasks)
+        sender = SnapshotSender(host, self.directory, self._tasks)
+        around = Surroundings(
+            host, self._log, self.directory, make_engine, self._make_group, sender.start, self.fail
+        )
+        self.replicas = Replicas(around, files, stores)
+        self.snapshots = SnapshotReceiver(host, self.replicas, self._tasks)
+        self.graphs = Graphs(0)  # until the number of shards is known
+
+    def _open_identity(self) -> Identity:
+        identity = read_identity(self._files)
+        if identity is None:
+            identity = Identity(FORMAT, self.id, self._host.random.getrandbits(63))
+            write_identity(self._files, identity)
+        where = self._files.describe("")
+        if identity.server_id != self.id:
+            raise FailedPrecondition(f"{where} belongs to server {identity.server_id} of a cluster")
+        if identity.genesis:
+            self._adopt(Genesis.FromString(identity.genesis))
+        return identity
+
+    def _adopt(self, genesis: Genesis) -> None:
+        shards = len(genesis.placement.groups) - 1
+        if self._options.shards not in (None, shards):
+            raise FailedPrecondition(
+                f"the data in {self._files.describe('')} has {shards} shards, not"
+                f" {self._options.shards}; the number is fixed when the data is first made"
+            )
+        self.directory.adopt(genesis)
+
+    def start_in_background(self) -> None:
+        """Start, with any error going to `failure`."""
+        self._tasks.spawn(self.start())
+
+    async def start(self) -> None:
+        if self._identity.genesis:
+            logged = await self._host.offload(self._log.recover)
+            self._log_writer.spawn(self._log.run())
+        else:
+            logged = await self._join()
+        self.graphs = Graphs(self.directory.shard_count)
+        await self.replicas.open(logged)
+        for replica in self.replicas:
+            if self.directory.placement.groups[replica.group].servers[0] == self.id:
+                replica.engine.campaign()  # a sitting leader is not disturbed by this
+                replica.schedule()
+        self.replicas.run(self._tasks, self._options.log_max_bytes)
+        self._tasks.spawn(self.directory.watch())
+        self._tasks.spawn(self.snapshots.sweep())
+        self._tasks.spawn(self.graphs.build_vector_indexes(self._host.offload))
+        self._started = True
+
+    async def _join(self) -> dict[int, Recovered]:
+        genesis = await find_genesis(self._host, self.directory, self.describe())
+        if genesis.incarnations.get(self.id) != self._identity.incarnation:
+            raise FailedPrecondition(
+                f"server {self.id} belongs to a cluster, but {self._files.describe('')} is empty"
+            )
+        await self._host.offload(self._log.create)
+        self._log_writer.spawn(self._log.run())
+        logged = await self.replicas.found(self.id, genesis.placement)
+        self._identity.genesis = genesis.SerializeToString()
+        await self._host.offload(partial(write_identity, self._files, self._identity))
+        self._adopt(genesis)
+        return logged
+
+    def _make_group(self, replica: Replica) -> Meta | Shard:
+        if replica.group == META_GROUP:
+            return Meta(replica, self._host, self.directory)
+        return Shard(replica, self._host, self.directory, self._timestamps, self.graphs, self.fail)
+
+    def is_ready(self) -> bool:
+        """Tell whether each of its replicas leads, or knows who does."""
+        return self._started and all(
+            replica.leading_term or replica.leader not in (0, self.id)
+            for replica in self.replicas.all()
+        )
+
+    def describe(self) -> DescribeResponse:
+        formed = self.directory.formed.is_set()
+        return DescribeResponse(
+            server_id=self.id,
+            pid=os.getpid(),
+            incarnation=self._identity.incarnation,
+            genesis=self.directory.genesis if formed else None,
+            placement=self.directory.placement if formed else self._first_placement,
+            replicas=[
+                ReplicaStatus(
+                    group=replica.group,
+                    replica_id=replica.id,
+                    term=replica.term,
+                    leader=replica.leader,
+                    applied=replica.applied,
+                    membership=replica.membership,
+                )
+                for replica in self.replicas
+            ],
+        )
+
+    def deliver(self, message: RaftMessage) -> bool:
+        if message.cluster_id == self.directory.cluster_id and not self.failure.done():
+            try:
+                self.replicas.deliver(message)
+            except BaseException as error:  # a panic in raft-rs is not an Exception
+                self.fail(error)
+        return True
+
+    def fail(self, error: BaseException) -> None:
+        """Stop serving. After a fault, nothing in memory can be trusted to match the disk."""
+        if not self.failure.done():
+            if not isinstance(error, CairnGraphError):
+                logger.critical("the server has failed", exc_info=error)
+            self.failure.set_result(error)
+            self._started = False
+            self._tasks.cancel()
+            self.replicas.stop()
+
+    async def stop(self) -> None:
+        self._started = False
+        self.replicas.stop()
+        await self._tasks.close()
+        self._log.stop()
+        await self._log_writer.wait()
+        self._log.close()
+        with suppress(*([StorageFault] if self.failure.done() else [])):
+            await self.replicas.close()

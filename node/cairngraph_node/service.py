@@ -1,0 +1,125 @@
+"""Answers the calls of `NodeService`, wherever they come from."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from google.protobuf.message import Message
+
+from cairngraph.errors import OutcomeUnknown, Unavailable
+from cairngraph.internal.v1 import node_service_pb2 as pb
+from cairngraph.internal.v1.log_pb2 import PrepareCommand, ResolveCommand, ShardCommand
+from cairngraph.internal.v1.state_pb2 import RequestKey
+from cairngraph_core.cluster.link import LocalLink, NotLeader
+from cairngraph_core.rpc.server import as_reportable
+from cairngraph_node.meta.group import Meta
+from cairngraph_node.queries import scans
+from cairngraph_node.queries.search import search
+from cairngraph_node.queries.view import View
+from cairngraph_node.queries.walk import walk
+from cairngraph_node.server import Server
+from cairngraph_node.shard.group import Shard
+from cairngraph_node.storage.files import StorageFault
+
+Group = TypeVar("Group", Meta, Shard)
+Handler = Callable[[int, Any], Awaitable[Message]]  # takes the call's group and its request
+
+
+class NodeService:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self.link = LocalLink(self.answer, server.deliver)
+        server.directory.attach(server.address, self.link)
+        self._handlers: dict[str | None, Handler] = {
+            "describe": self._describe,
+            "send_snapshot": self._send_snapshot,
+            "take_timestamps": self._take_timestamps,
+            "commit": self._commit,
+            "prepare": self._prepare,
+            "resolve": self._resolve,
+            "inquire": self._inquire,
+            "barrier": self._barrier,
+            "get_latest": self._get_latest,
+            "get_outcome": self._get_outcome,
+            "get_versions": self._query(scans.get_versions),
+            "scan_nodes": self._query(scans.scan_nodes),
+            "count_edges": self._query(scans.count_edges),
+            "walk": self._query(walk),
+            "search": self._query(search),
+        }
+
+    async def answer(self, call: pb.Call) -> pb.Reply:
+        name = call.WhichOneof("request")
+        try:
+            if name is None:
+                raise Unavailable("this server is older than its caller, and lacks the call")
+            if name != "describe" and call.cluster_id != self._server.directory.cluster_id:
+                raise Unavailable("this server is not in the caller's cluster")
+            response: Any = await self._handlers[name](call.group, getattr(call, name))
+            return pb.Reply(id=call.id, **{name: response})
+        except NotLeader as refusal:
+            return pb.Reply(id=call.id, not_leader=pb.NotLeader(leader=refusal.leader))
+        except StorageFault as fault:
+            self._server.fail(fault)
+            return pb.Reply(id=call.id, error=OutcomeUnknown("the server has stopped").to_detail())
+        except Exception as error:
+            return pb.Reply(id=call.id, error=as_reportable(error).to_detail())
+
+    def _find(self, group: int, kind: type[Group]) -> Group:
+        replica = self._server.replicas.get(group)
+        if replica is None or replica.closed or not isinstance(replica.machine, kind):
+            raise NotLeader(group)
+        return replica.machine
+
+    def _query(self, query: Callable[[View, Any], Awaitable[Message]]) -> Handler:
+        async def handle(_: int, request: Any) -> Message:
+            wanted: pb.View = request.view
+            shards = {number: self._find(number, Shard) for number in wanted.shards}
+            view = await View.open(wanted.tenant, wanted.timestamp, shards, self._server.graphs)
+            return await query(view, request)
+
+        return handle
+
+    async def _describe(self, _: int, request: pb.DescribeRequest) -> pb.DescribeResponse:
+        return self._server.describe()
+
+    async def _send_snapshot(
+        self, group: int, request: pb.SendSnapshotRequest
+    ) -> pb.SendSnapshotResponse:
+        return pb.SendSnapshotResponse(
+            complete=await self._server.snapshots.receive(group, request)
+        )
+
+    async def _take_timestamps(
+        self, group: int, request: pb.TakeTimestampsRequest
+    ) -> pb.TakeTimestampsResponse:
+        first = await self._find(group, Meta).oracle.take(request.count)
+        return pb.TakeTimestampsResponse(first=first)
+
+    async def _commit(self, group: int, request: pb.CommitRequest) -> pb.Verdict:
+        return await self._find(group, Shard).coordinator.commit(request)
+
+    async def _prepare(self, group: int, request: PrepareCommand) -> pb.Verdict:
+        verdict: pb.Verdict = await self._find(group, Shard).propose(ShardCommand(prepare=request))
+        return verdict
+
+    async def _resolve(self, group: int, request: ResolveCommand) -> pb.ResolveResponse:
+        await self._find(group, Shard).propose(ShardCommand(resolve=request))
+        return pb.ResolveResponse()
+
+    async def _inquire(self, group: int, request: pb.InquireRequest) -> pb.InquireResponse:
+        decision = await self._find(group, Shard).coordinator.decide(request.attempt_id)
+        return pb.InquireResponse(timestamp=decision)
+
+    async def _barrier(self, group: int, request: pb.BarrierRequest) -> pb.BarrierResponse:
+        return pb.BarrierResponse(index=await self._find(group, Shard).sequencer.barrier())
+
+    async def _get_latest(self, group: int, request: pb.GetLatestRequest) -> pb.Version:
+        timestamp, record = await self._find(group, Shard).read_latest(
+            scans.key_kind(request.kind), request.tenant, request.id
+        )
+        return pb.Version(timestamp=timestamp, record=record)
+
+    async def _get_outcome(self, group: int, request: RequestKey) -> pb.Verdict:
+        shard = self._find(group, Shard)
+        await shard.replica.confirm()
+        return pb.Verdict(outcome=shard.state.outcome(request))

@@ -1,0 +1,85 @@
+"""A replica of a shard, with what runs on it."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Final
+
+from cairngraph.errors import OutcomeUnknown, Unavailable
+from cairngraph.internal.v1.log_pb2 import ExpireCommand, ShardCommand
+from cairngraph.internal.v1.node_service_pb2 import Verdict
+from cairngraph.limits import REQUEST_ID_RETENTION_SECONDS
+from cairngraph_core.cluster.directory import Directory
+from cairngraph_core.cluster.timestamps import Timestamps
+from cairngraph_core.host import Host
+from cairngraph_core.tasks import Tasks
+from cairngraph_node.consensus.machine import Batch
+from cairngraph_node.consensus.replica import Replica
+from cairngraph_node.graph.tenants import Graphs
+from cairngraph_node.shard import keys
+from cairngraph_node.shard.coordinator import Coordinator
+from cairngraph_node.shard.safety import SafeTime
+from cairngraph_node.shard.sequencer import Sequencer
+from cairngraph_node.shard.state import ShardState
+
+_EXPIRY_SECONDS: Final = 60
+
+
+class Shard:
+    def __init__(
+        self,
+        replica: Replica,
+        host: Host,
+        directory: Directory,
+        timestamps: Timestamps,
+        graphs: Graphs,
+        fail: Callable[[BaseException], None],
+    ) -> None:
+        self._timestamps = timestamps
+        self._tasks = Tasks(fail)
+        self.replica = replica
+        self.state = ShardState(replica.group, replica.store, graphs)
+        self.sequencer = Sequencer(replica, timestamps)
+        self.safe_time = SafeTime(replica, self.state, self.sequencer, directory)
+        self.coordinator = Coordinator(
+            replica, self.state, self.sequencer, host, directory, self._tasks
+        )
+
+    async def load(self) -> None:
+        await self.state.load()
+        self._tasks.spawn(self.sequencer.run())
+        self._tasks.spawn(self.coordinator.chase_decisions())
+        self._tasks.spawn(self._expire_outcomes())
+
+    def apply(self, command: bytes, batch: Batch) -> Verdict | None:
+        return self.state.apply(ShardCommand.FromString(command), batch)
+
+    def close(self) -> None:
+        self._tasks.cancel()
+        self.sequencer.close()
+        for prepared in self.state.prepared.values():
+            prepared.ended.set()
+
+    def propose(self, command: ShardCommand) -> asyncio.Future[Any]:
+        return self.replica.propose(command.SerializeToString())
+
+    async def read_latest(self, kind: bytes, tenant: str, entity_id: str) -> tuple[int, bytes]:
+        """Read one entity with no timestamp: only what is being done to it can matter."""
+        await self.replica.confirm()
+        if self.state.prepared:
+            await self.safe_time.wait_for(
+                prepared
+                for prepared in self.state.prepared.values()
+                if (locks := prepared.locks).tenant == tenant
+                and entity_id in (locks.written_nodes if kind == keys.NODE else locks.written_edges)
+            )
+        return self.state.versions.read(kind, tenant, entity_id)
+
+    async def _expire_outcomes(self) -> None:
+        while True:
+            await asyncio.sleep(_EXPIRY_SECONDS)
+            with suppress(Unavailable, OutcomeUnknown):
+                self.replica.require_leadership()
+                before = await self._timestamps.take() - REQUEST_ID_RETENTION_SECONDS * 10**9
+                while (oldest := self.state.oldest_outcome_at()) and oldest < before:
+                    await self.propose(ShardCommand(expire=ExpireCommand(before=before)))

@@ -1,0 +1,94 @@
+"""Gives a leader's commits their timestamps, so that they rise along its log."""
+
+import asyncio
+from dataclasses import dataclass, field
+from typing import Final
+
+from cairngraph.errors import CairnGraphError, Unavailable
+from cairngraph.internal.v1.log_pb2 import ShardCommand
+from cairngraph.internal.v1.node_service_pb2 import Verdict
+from cairngraph_core.cluster.link import NotLeader
+from cairngraph_core.cluster.timestamps import Timestamps
+from cairngraph_core.tasks import settle
+from cairngraph_node.consensus.replica import Replica
+
+# Short, because a leader that is cut off should send its callers elsewhere.
+_TIMESTAMP_TIMEOUT_SECONDS: Final = 1.0
+
+
+@dataclass(slots=True)
+class _Round:
+    """Commits that arrived in one term, before one call for timestamps."""
+
+    term: int
+    commits: list[tuple[ShardCommand, asyncio.Future[Verdict]]] = field(default_factory=list)
+    passed: asyncio.Event = field(default_factory=asyncio.Event)  # each is proposed or refused
+
+    def refuse(self, error: CairnGraphError) -> None:
+        for _, future in self.commits:
+            settle(future, error)
+        self.passed.set()
+
+
+class Sequencer:
+    def __init__(self, replica: Replica, timestamps: Timestamps) -> None:
+        self._replica = replica
+        self._timestamps = timestamps
+        self._gathering: _Round | None = None
+        self._stamping: _Round | None = None
+        self._arrived = asyncio.Event()
+
+    @property
+    def is_idle(self) -> bool:
+        return self._gathering is None and self._stamping is None
+
+    def commit(self, command: ShardCommand) -> asyncio.Future[Verdict]:
+        """Stamp and propose a commit. `Unavailable` means that it was never proposed."""
+        term = self._replica.require_leadership()
+        if self._gathering and self._gathering.term != term:
+            self._gathering.refuse(NotLeader(self._replica.group))
+            self._gathering = None
+        if self._gathering is None:
+            self._gathering = _Round(term)
+            self._arrived.set()
+        future: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
+        self._gathering.commits.append((command, future))
+        return future
+
+    async def barrier(self) -> int:
+        """Return an index that covers every commit whose timestamp was given before this call."""
+        if ahead := self._stamping:  # those still gathering have not asked for theirs
+            await ahead.passed.wait()
+        return await self._replica.confirm(with_proposals=True)
+
+    async def run(self) -> None:
+        while True:
+            await self._arrived.wait()
+            self._arrived.clear()
+            current = self._stamping = self._gathering
+            self._gathering = None
+            if current is None:
+                continue
+            try:
+                async with asyncio.timeout(_TIMESTAMP_TIMEOUT_SECONDS):
+                    first = await self._timestamps.take(len(current.commits))
+                self._propose(current, first)
+            except TimeoutError:
+                current.refuse(Unavailable("the meta group gives no timestamps"))
+            except CairnGraphError as error:
+                current.refuse(Unavailable(error.message))
+            self._stamping = None
+
+    def _propose(self, current: _Round, first: int) -> None:
+        # Another leader in between may have served reads past these timestamps.
+        if self._replica.leading_term != current.term:
+            raise NotLeader(self._replica.group)
+        for timestamp, (command, future) in enumerate(current.commits, first):
+            if not future.done():
+                command.commit.outcome.timestamp = timestamp
+                self._replica.propose(command.SerializeToString(), future)
+        current.passed.set()
+
+    def close(self) -> None:
+        for unfinished in filter(None, (self._stamping, self._gathering)):
+            unfinished.refuse(NotLeader(self._replica.group))

@@ -1,0 +1,155 @@
+"""Applies a shard's commands. Every replica reaches the same state and the same results."""
+
+import asyncio
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Final
+
+from cairngraph.errors import Conflict
+from cairngraph.internal.v1.log_pb2 import (
+    CommitCommand,
+    Part,
+    PrepareCommand,
+    ResolveCommand,
+    ShardCommand,
+)
+from cairngraph.internal.v1.node_service_pb2 import Verdict
+from cairngraph.internal.v1.state_pb2 import Outcome, RequestKey, Schema
+from cairngraph_node.consensus.machine import Batch
+from cairngraph_node.graph.tenants import Graphs
+from cairngraph_node.shard import keys
+from cairngraph_node.shard.footprint import Footprint
+from cairngraph_node.shard.validation import find_objection
+from cairngraph_node.shard.versions import Versions
+from cairngraph_node.storage.store import Store
+
+ABORTED: Final = 0  # as a decision; any other is the commit's timestamp
+_EXPIRE_MAX: Final = 2000  # part of the format: it decides what an ExpireCommand does
+_NO_SCHEMA: Final = Schema()
+
+
+@dataclass(slots=True)
+class Prepared:
+    command: PrepareCommand
+    locks: Footprint
+    ended: asyncio.Event = field(default_factory=asyncio.Event)  # resolved, or the replica closed
+
+
+class ShardState:
+    def __init__(self, shard: int, store: Store, graphs: Graphs) -> None:
+        self.versions = Versions(shard, store, graphs)
+        self.prepared: dict[bytes, Prepared] = {}  # by attempt id
+        self._store = store
+        self._schemas: dict[str, Schema] = {}
+
+    async def load(self) -> None:
+        await self.versions.load()
+        for key, value in self._store.scan(keys.SCHEMAS, keys.after(keys.SCHEMAS)):
+            self._schemas[key[len(keys.SCHEMAS) : -9].decode()] = Schema.FromString(value)
+        for _, value in self._store.scan(keys.PREPARES, keys.after(keys.PREPARES)):
+            command = PrepareCommand.FromString(value)
+            locks = Footprint(command.request.tenant, command.part, self.versions)
+            self.prepared[command.attempt_id] = Prepared(command, locks)
+
+    def schema(self, tenant: str) -> Schema:
+        return self._schemas.get(tenant, _NO_SCHEMA)
+
+    def outcome(self, request: RequestKey) -> Outcome | None:
+        value = self._store.get(keys.outcome(request))
+        return None if value is None else Outcome.FromString(value)
+
+    def decision(self, attempt_id: bytes) -> int | None:
+        # Kept for ever: a participant may be away for any length of time before it asks.
+        value = self._store.get(keys.DECISIONS + attempt_id)
+        return None if value is None else int.from_bytes(value)
+
+    def oldest_outcome_at(self) -> int | None:
+        oldest = next(self._store.scan(keys.EXPIRIES, keys.after(keys.EXPIRIES)), None)
+        return int.from_bytes(oldest[0][-8:]) if oldest else None
+
+    def apply(self, command: ShardCommand, batch: Batch) -> Verdict | None:
+        match command.WhichOneof("command"):
+            case "commit":
+                return self._commit(command.commit, batch)
+            case "prepare":
+                return self._prepare(command.prepare, batch)
+            case "resolve":
+                self._resolve(command.resolve, batch)
+            case "abort":
+                if self.decision(command.abort.attempt_id) is None:
+                    self._decide(command.abort.attempt_id, ABORTED, batch)
+            case "expire":
+                self._expire(command.expire.before, batch)
+            case _:
+                raise ValueError("the log holds a command of a later version of CairnGraph")
+        return None
+
+    def _commit(self, command: CommitCommand, batch: Batch) -> Verdict:
+        request, outcome, attempt_id = command.request, command.outcome, command.attempt_id
+        if earlier := self.outcome(request):
+            return Verdict(outcome=earlier)
+        if attempt_id and self.decision(attempt_id) is not None:
+            return _conflict("the transaction was aborted while its coordinator changed")
+        if not outcome.HasField("failure"):
+            if refusal := self._check(Footprint(request.tenant, command.part, self.versions)):
+                return refusal
+            self._write(request, command.part, outcome.timestamp, batch)
+        if attempt_id:
+            self._decide(attempt_id, outcome.timestamp, batch)
+        key = keys.outcome(request)
+        batch.puts.append((key, outcome.SerializeToString()))
+        batch.puts.append((keys.EXPIRIES + outcome.timestamp.to_bytes(8), key))
+        return Verdict(outcome=outcome)
+
+    def _prepare(self, command: PrepareCommand, batch: Batch) -> Verdict:
+        attempt_id = command.attempt_id
+        if attempt_id in self.prepared or self.decision(attempt_id) is not None:
+            return Verdict()  # a repeat
+        locks = Footprint(command.request.tenant, command.part, self.versions)
+        if refusal := self._check(locks):
+            return refusal
+        self.prepared[attempt_id] = Prepared(command, locks)
+        batch.puts.append((keys.PREPARES + attempt_id, command.SerializeToString()))
+        return Verdict()
+
+    def _resolve(self, command: ResolveCommand, batch: Batch) -> None:
+        prepared = self.prepared.pop(command.attempt_id, None)
+        if prepared is None:
+            return
+        if command.timestamp != ABORTED:
+            self._write(prepared.command.request, prepared.command.part, command.timestamp, batch)
+            self._decide(command.attempt_id, command.timestamp, batch)  # against a late repeat
+        batch.deletes.append(keys.PREPARES + command.attempt_id)
+        prepared.ended.set()
+
+    def _check(self, footprint: Footprint) -> Verdict | None:
+        # Locks come first. What a prepared part will write may be acknowledged already, so the
+        # committed state alone cannot say that an id is missing or taken.
+        if any(footprint.overlaps(other.locks) for other in self.prepared.values()):
+            return _conflict("another transaction is committing a change to the same data")
+        part, schema = footprint.part, self.schema(footprint.tenant)
+        if part.schema_version < schema.version:
+            return Verdict(later_schema=schema)
+        if part.HasField("schema") and part.schema_version > schema.version:
+            return _conflict("an earlier change of schema is still committing")
+        objection = find_objection(footprint, self.versions)
+        return Verdict(refusal=objection.to_detail()) if objection else None
+
+    def _write(self, request: RequestKey, part: Part, timestamp: int, batch: Batch) -> None:
+        self.versions.write(request, part, timestamp, batch)
+        if part.HasField("schema"):
+            value = part.schema.SerializeToString()
+            self._schemas[request.tenant] = Schema.FromString(value)  # a copy frees the part
+            batch.puts.append((keys.schema(request.tenant, timestamp), value))
+
+    def _decide(self, attempt_id: bytes, decision: int, batch: Batch) -> None:
+        batch.puts.append((keys.DECISIONS + attempt_id, decision.to_bytes(8)))
+
+    def _expire(self, before: int, batch: Batch) -> None:
+        expired = self._store.scan(keys.EXPIRIES, keys.EXPIRIES + before.to_bytes(8))
+        for key, outcome_key in islice(expired, _EXPIRE_MAX):
+            batch.deletes += (key, outcome_key)
+
+
+def _conflict(reason: str) -> Verdict:
+    return Verdict(refusal=Conflict(f"{reason}; run the transaction again").to_detail())

@@ -1,0 +1,178 @@
+"""Reads and writes the versions of a shard's nodes and edges, in its store and in memory."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Final
+
+import msgspec
+
+from cairngraph.internal.v1.log_pb2 import Part, Writes
+from cairngraph.internal.v1.state_pb2 import RequestKey
+from cairngraph_core.model.records import (
+    EdgeHead,
+    NodeRecord,
+    decode_edge_head,
+    decode_node,
+    encode,
+)
+from cairngraph_core.model.slots import slots_of
+from cairngraph_node.consensus.machine import GROUP_KEYS, Batch
+from cairngraph_node.graph.edges import NEVER
+from cairngraph_node.graph.tenants import Graph, Graphs
+from cairngraph_node.shard import keys
+from cairngraph_node.storage.store import Item, Store
+
+_LOAD_BATCH: Final = 5000
+_NO_METADATA: Final = encode({})
+
+
+class Versions:
+    def __init__(self, shard: int, store: Store, graphs: Graphs) -> None:
+        self.shard = shard
+        self.graphs = graphs
+        self._store = store
+        slots = slots_of(shard, graphs.shard_count)
+        self._own_keys = (slots.start.to_bytes(2), slots.stop.to_bytes(2))
+
+    def read(
+        self, kind: bytes, tenant: str, entity_id: str, timestamp: int = keys.LATEST
+    ) -> tuple[int, bytes]:
+        """Return when the entity last changed, or 0, and its record, or b"", as of `timestamp`."""
+        prefix = keys.entity(kind, tenant, entity_id)
+        item = self._store.floor(prefix + keys.stamp(timestamp, live=True))
+        if item and item[0].startswith(prefix):
+            return keys.timestamp_of(item[0]), item[1]
+        return 0, b""
+
+    def node(self, tenant: str, node_id: str, timestamp: int = keys.LATEST) -> NodeRecord | None:
+        _, record = self.read(keys.NODE, tenant, node_id, timestamp)
+        return decode_node(record) if record else None
+
+    def edge_head(self, tenant: str, edge_id: str) -> EdgeHead | None:
+        _, record = self.read(keys.EDGE, tenant, edge_id)
+        return decode_edge_head(record) if record else None
+
+    def write(self, request: RequestKey, part: Part, timestamp: int, batch: Batch) -> None:
+        tenant = request.tenant
+        node_ids: list[str] = []
+        edge_ids: list[str] = []
+        if part.HasField("nodes"):
+            graph = self.graphs.to_write(tenant)
+            changes = list(changes_in(part.nodes))
+            node_ids = self._put(keys.NODE, tenant, changes, timestamp, batch)
+            for node_id, record in changes:
+                graph.set_node(node_id, timestamp, decode_node(record) if record else None)
+        if part.HasField("edges"):
+            edge_ids = self._put(keys.EDGE, tenant, list(changes_in(part.edges)), timestamp, batch)
+            self._index_edges(tenant, part.edges, timestamp)
+        if node_ids or edge_ids:
+            metadata = msgspec.Raw(part.agent_metadata or _NO_METADATA)
+            commit = keys.CommitRecord(tenant, request.request_id, metadata, node_ids, edge_ids)
+            batch.puts.append((keys.COMMITS + timestamp.to_bytes(8), encode(commit)))
+
+    def _put(
+        self,
+        kind: bytes,
+        tenant: str,
+        changes: list[tuple[str, bytes]],
+        timestamp: int,
+        batch: Batch,
+    ) -> list[str]:
+        """Returns the ids whose slots this shard owns."""
+        dead, live = keys.stamp(timestamp, live=False), keys.stamp(timestamp, live=True)
+        low, high = self._own_keys
+        own: dict[str, None] = {}
+        for entity_id, record in changes:
+            key = keys.entity(kind, tenant, entity_id) + (live if record else dead)
+            batch.puts.append((key, record))
+            if low <= key < high:
+                own[entity_id] = None
+        return list(own)
+
+    def _index_edges(self, tenant: str, writes: Writes, timestamp: int) -> None:
+        table = self.graphs.to_write(tenant).edges
+        for ids, deleted in ((writes.deleted_ids, True), (writes.updated_ids, False)):
+            if heads := {i: head for i in ids if (head := self.edge_head(tenant, i))}:
+                table.change(self.shard, heads, timestamp, deleted=deleted)
+        if writes.created_ids:
+            created = list(map(decode_edge_head, writes.created_records))
+            table.add(self.shard, list(writes.created_ids), created, timestamp, timestamp)
+
+    async def load(self) -> None:
+        """Fill the tables from the store, in place of what an earlier replica left there."""
+        self.graphs.forget(self.shard)
+        self.graphs.shards.add(self.shard)
+        histories = self._histories()
+        while batch := list(islice(histories, _LOAD_BATCH)):
+            edges: dict[Graph, _EdgeLives] = {}
+            for history in batch:
+                key, record = history[-1]
+                tenant, entity_id = keys.names_of(key)
+                graph = self.graphs.to_write(tenant)
+                if key[2:3] == keys.NODE:
+                    node = decode_node(record) if record else None
+                    graph.set_node(entity_id, keys.timestamp_of(key), node)
+                else:
+                    lives = edges.get(graph) or edges.setdefault(graph, _EdgeLives())
+                    lives.add(entity_id, history)
+            for graph, lives in edges.items():
+                graph.edges.add(
+                    self.shard, lives.ids, lives.heads, lives.born, lives.changed, lives.died
+                )
+            await asyncio.sleep(0)
+
+    def _histories(self) -> Iterator[list[Item]]:
+        """Yield all the versions of each entity, oldest first."""
+        history: list[Item] = []
+        prefix, start = b"", b""
+        while True:
+            for item in self._store.scan(start, GROUP_KEYS):
+                key = item[0]
+                if key[2:3] == keys.OUTCOME:  # there may be a great many
+                    start = keys.after(key[:3])
+                    break
+                if key[: -keys.STAMP_BYTES] != prefix:
+                    if history:
+                        yield history
+                    prefix, history = key[: -keys.STAMP_BYTES], []
+                history.append(item)
+            else:
+                if history:
+                    yield history
+                return
+
+
+def changes_in(writes: Writes) -> Iterator[tuple[str, bytes]]:
+    """Yield ids with their new records, in the order that they take effect. b"" deletes."""
+    for entity_id in writes.deleted_ids:
+        yield entity_id, b""
+    yield from zip(writes.created_ids, writes.created_records, strict=True)
+    yield from zip(writes.updated_ids, writes.updated_records, strict=True)
+
+
+@dataclass(slots=True)
+class _EdgeLives:
+    """Columns with a row for each time that an edge id was created."""
+
+    ids: list[str] = field(default_factory=list)
+    heads: list[EdgeHead] = field(default_factory=list)
+    born: list[int] = field(default_factory=list)
+    changed: list[int] = field(default_factory=list)
+    died: list[int] = field(default_factory=list)
+
+    def add(self, edge_id: str, history: list[Item]) -> None:
+        alive = False
+        for key, record in history:
+            timestamp = keys.timestamp_of(key)
+            if alive:
+                self.changed[-1] = timestamp
+                self.died[-1] = NEVER if record else timestamp
+            elif record:
+                self.ids.append(edge_id)
+                self.heads.append(decode_edge_head(record))
+                self.born.append(timestamp)
+                self.changed.append(timestamp)
+                self.died.append(NEVER)
+            alive = bool(record)

@@ -1,0 +1,13 @@
+"""What a server keeps on disk.
+
+    identity                  the format version, and which server of which cluster this is
+    log/manifest              the segments that make up the log
+    log/<number>.segment      frames of Raft entries and votes, for all groups
+    groups/<group>.<n>/       one replica's state, in RocksDB
+
+The log is the only thing that is synced for a write. RocksDB runs with its own log off and may lose
+any suffix of its writes in a crash; each write carries the index of its entry, so the log replays
+exactly what is missing. In turn, the log is trimmed only up to what RocksDB has flushed.
+
+Damage is never repaired in place. It raises `StorageFault`, which stops the server.
+"""

@@ -1,0 +1,42 @@
+"""The file that says what a data directory is. It is read before anything else."""
+
+from typing import Final
+
+import msgspec
+
+from cairngraph.errors import FailedPrecondition
+from cairngraph_node.storage.files import Files, StorageFault, read_document, write_document
+
+FORMAT: Final = 1
+_PATH: Final = "identity"
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+class Identity(_Versioned):
+    server_id: int
+    incarnation: int  # tells this directory from an earlier one of the same server
+    genesis: bytes = b""  # an encoded Genesis; the log and the stores count only once it is set
+
+
+def read_identity(files: Files) -> Identity | None:
+    versioned = read_document(files, _PATH, _Versioned)
+    if versioned is None:
+        if files.names("log") or files.names("groups"):
+            raise StorageFault(
+                f"{files.describe(_PATH)} is missing, though log/ or groups/ is there;"
+                " restore it, or use an empty directory"
+            )
+        return None
+    if versioned.format > FORMAT:
+        raise FailedPrecondition(
+            f"{files.describe('')} is in format {versioned.format}, and this version of CairnGraph"
+            f" reads up to format {FORMAT}; upgrade it"
+        )
+    return read_document(files, _PATH, Identity)
+
+
+def write_identity(files: Files, identity: Identity) -> None:
+    write_document(files, _PATH, identity)

@@ -1,0 +1,140 @@
+"""An ordered map of bytes, which holds one replica's state."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Final, Protocol, TypeAlias
+
+import rocksdict
+
+from cairngraph_node.storage.files import StorageFault
+
+Item: TypeAlias = tuple[bytes, bytes]
+
+_MIB: Final = 1024 * 1024
+_WRITE_BUFFER_BYTES: Final = 16 * _MIB  # also bounds what a restart replays from the log
+_BLOCK_CACHE_BYTES: Final = 64 * _MIB
+
+
+class Store(Protocol):
+    """Writes are atomic, and durable only once flushed. A failure raises `StorageFault`."""
+
+    def get(self, key: bytes) -> bytes | None: ...
+
+    def floor(self, key: bytes) -> Item | None:
+        """Return the item with the greatest key that is not above `key`."""
+
+    def scan(self, start: bytes = b"", stop: bytes | None = None) -> Iterator[Item]:
+        """Return the items from `start` up to `stop`, as they are at the time of this call."""
+
+    def write(self, puts: Iterable[Item], deletes: Sequence[bytes] = ()) -> None: ...
+
+    def flush(self) -> None:
+        """Make earlier writes durable. It blocks, and may run beside other calls."""
+
+    def close(self) -> None: ...
+
+
+class Stores(Protocol):
+    def open(self, path: str, *, create: bool = False) -> Store: ...
+
+
+class RocksStores:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._cache = rocksdict.Cache(_BLOCK_CACHE_BYTES)
+
+    def open(self, path: str, *, create: bool = False) -> "RocksStore":
+        table = rocksdict.BlockBasedOptions()
+        table.set_block_cache(self._cache)
+        table.set_bloom_filter(10, False)
+        options = rocksdict.Options(raw_mode=True)
+        options.create_if_missing(create)
+        options.set_block_based_table_factory(table)
+        options.set_compression_type(rocksdict.DBCompressionType.lz4())
+        options.set_write_buffer_size(_WRITE_BUFFER_BYTES)
+        options.set_max_write_buffer_number(4)
+        options.set_keep_log_file_num(2)
+        options.set_max_open_files(256)
+        return RocksStore(self._root / path, options)
+
+
+class RocksStore:
+    # rocksdict reports every failure as a plain Exception, and its stubs have mistakes.
+
+    def __init__(self, path: Path, options: rocksdict.Options) -> None:
+        self._path = path
+        self._unlogged = rocksdict.WriteOptions()
+        self._unlogged.disable_wal = True  # type: ignore[method-assign,assignment]
+        self._cursor: rocksdict.RdictIter | None = None  # sees no later write, so each drops it
+        try:
+            self._database = rocksdict.Rdict(str(path), options, {"default": options})
+        except Exception as error:
+            raise self._fault("open", error) from error
+
+    def get(self, key: bytes) -> bytes | None:
+        try:
+            value: bytes | None = self._database.get(key)
+        except Exception as error:
+            raise self._fault("read", error) from error
+        return value
+
+    def floor(self, key: bytes) -> Item | None:
+        cursor = self._cursor
+        if cursor is None:
+            cursor = self._cursor = self._database.iter()
+        cursor.seek_for_prev(key)
+        if cursor.valid():
+            return cursor.key(), cursor.value()
+        self._check(cursor)
+        return None
+
+    def scan(self, start: bytes = b"", stop: bytes | None = None) -> Iterator[Item]:
+        options = rocksdict.ReadOptions()
+        options.fill_cache(False)  # type: ignore[call-arg]
+        cursor = self._database.iter(options)
+        cursor.seek(start)
+        return self._walk(cursor, stop)
+
+    def _walk(self, cursor: rocksdict.RdictIter, stop: bytes | None) -> Iterator[Item]:
+        while cursor.valid():
+            key = cursor.key()
+            if stop is not None and key >= stop:
+                return
+            yield key, cursor.value()
+            cursor.next()
+        self._check(cursor)
+
+    def write(self, puts: Iterable[Item], deletes: Sequence[bytes] = ()) -> None:
+        batch = rocksdict.WriteBatch(raw_mode=True)
+        for key in deletes:
+            batch.delete(key)
+        for key, value in puts:
+            batch.put(key, value)
+        self._cursor = None
+        try:
+            self._database.write(batch, self._unlogged)
+        except Exception as error:
+            raise self._fault("write", error) from error
+
+    def flush(self) -> None:
+        try:
+            self._database.flush()
+        except Exception as error:
+            raise self._fault("flush", error) from error
+
+    def close(self) -> None:
+        self._cursor = None
+        try:
+            self._database.close()
+        except Exception as error:
+            raise self._fault("close", error) from error
+
+    def _check(self, cursor: rocksdict.RdictIter) -> None:
+        """Tell the end of the data from damage, at which a cursor also just stops."""
+        try:
+            cursor.status()
+        except Exception as error:
+            raise self._fault("read", error) from error
+
+    def _fault(self, action: str, error: Exception) -> StorageFault:
+        return StorageFault(f"cannot {action} {self._path}: {error}")
