@@ -1,0 +1,118 @@
+"""Puts a process together from a server, a router or both, on the real machine."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+from prometheus_client import Gauge
+
+from cairngraph.limits import REQUEST_MAX_BYTES
+from cairngraph_core.cluster.directory import Directory
+from cairngraph_core.host import Host
+from cairngraph_core.rpc.client import GrpcNetwork
+from cairngraph_core.rpc.server import listen as listen_for_grpc
+from cairngraph_node.consensus.engine import EngineFactory, raft_engine
+from cairngraph_node.consensus.solo import Solo
+from cairngraph_node.grpc_front import grpc_services
+from cairngraph_node.server import Server, ServerOptions
+from cairngraph_node.service import NodeService
+from cairngraph_node.storage.files import DiskFiles, exclusive_directory
+from cairngraph_node.storage.store import RocksStores
+from cairngraph_router.grpc_front import GrpcFront
+from cairngraph_router.router import Router
+
+_IN_PROCESS: Final = "in-process"  # the address of a standalone server, to its own router
+_FRAME_OVERHEAD_BYTES: Final = 4096
+_UNLIMITED: Final = -1
+
+_VECTORS_UNINDEXED: Final = Gauge(
+    "cairngraph_vectors_unindexed", "Vectors waiting to enter an index, and scanned meanwhile"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    address: str  # as bound
+    is_ready: Callable[[], bool]
+    idle_seconds: Callable[[], float]
+    _failure: asyncio.Future[BaseException]
+
+    async def wait_failed(self) -> BaseException:
+        """Return the fault that has stopped the server, once there is one."""
+        return await asyncio.shield(self._failure)
+
+
+@asynccontextmanager
+async def standalone(data: Path, listen: str, shards: int | None) -> AsyncIterator[Service]:
+    """Run a router and a server that is a cluster by itself."""
+    async with AsyncExitStack() as stack:
+        host = _host(stack)
+        server = _server(stack, host, data, ServerOptions(1, {1: _IN_PROCESS}, shards), Solo)
+        directory = Directory(host, seeds=[_IN_PROCESS])
+        directory.attach(_IN_PROCESS, NodeService(server).link)
+        await server.start()
+        while not server.is_ready():
+            if server.failure.done():
+                raise server.failure.result()
+            await asyncio.sleep(0.001)
+        await directory.survey()
+        address, front = await _router(stack, Router(host, directory), listen, server.is_ready)
+        yield Service(address, server.is_ready, front.idle_seconds, server.failure)
+
+
+@asynccontextmanager
+async def node(
+    data: Path, server_id: int, listen: str, peers: Mapping[int, str], shards: int
+) -> AsyncIterator[Service]:
+    """Run one server of a cluster. It listens at once, and is ready once it has joined."""
+    async with AsyncExitStack() as stack:
+        options = ServerOptions(server_id, peers, shards)
+        server = _server(stack, _host(stack), data, options, raft_engine())
+        address = await stack.enter_async_context(
+            listen_for_grpc(listen, grpc_services(NodeService(server)), server.is_ready, _UNLIMITED)
+        )
+        server.start_in_background()
+        yield Service(address, server.is_ready, lambda: 0, server.failure)
+
+
+@asynccontextmanager
+async def router(listen: str, nodes: Sequence[str]) -> AsyncIterator[Service]:
+    async with AsyncExitStack() as stack:
+        host = _host(stack)
+        running = Router(host, Directory(host, seeds=nodes))
+        address, front = await _router(stack, running, listen, running.is_ready)
+        never = asyncio.get_running_loop().create_future()
+        yield Service(address, running.is_ready, front.idle_seconds, never)
+
+
+def _host(stack: AsyncExitStack) -> Host:
+    network = GrpcNetwork()
+    stack.push_async_callback(network.close)
+    return Host.system(network)
+
+
+def _server(
+    stack: AsyncExitStack, host: Host, data: Path, options: ServerOptions, engine: EngineFactory
+) -> Server:
+    stack.enter_context(exclusive_directory(data))
+    server = Server(options, host, DiskFiles(data), RocksStores(data), engine)
+    stack.push_async_callback(server.stop)
+    _VECTORS_UNINDEXED.set_function(lambda: server.graphs.vector_backlog())
+    return server
+
+
+async def _router(
+    stack: AsyncExitStack, running: Router, listen: str, is_ready: Callable[[], bool]
+) -> tuple[str, GrpcFront]:
+    running.start()
+    stack.push_async_callback(running.stop)
+    front = GrpcFront(running)
+    address = await stack.enter_async_context(
+        listen_for_grpc(
+            listen, front.services(), is_ready, REQUEST_MAX_BYTES + _FRAME_OVERHEAD_BYTES
+        )
+    )
+    return address, front

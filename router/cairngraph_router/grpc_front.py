@@ -1,0 +1,145 @@
+"""Serves the operations over gRPC: each as an RPC of its own, and all of them in a session."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Final, NoReturn, TypeAlias
+
+import grpc
+from google.protobuf.message import Message
+from google.rpc import status_pb2
+from grpc_status import rpc_status
+
+from cairngraph.errors import CairnGraphError, InvalidArgument, ResourceExhausted
+from cairngraph.limits import SESSION_MAX_CALLS
+from cairngraph.v1 import graph_service_pb2 as pb
+from cairngraph_core.rpc.server import Handlers, Multiplexer
+from cairngraph_router.operations.context import Context
+from cairngraph_router.operations.inputs import DEFAULT_TENANT, check_tenant
+from cairngraph_router.operations.table import OPERATIONS, Operation
+from cairngraph_router.router import Router
+
+_Rpc: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
+
+_TENANT_KEY: Final = "cairngraph-tenant"
+_DEADLINE_SHARE: Final = 0.95  # the rest is for saying why the call failed
+_STATUS_TEXT_MAX: Final = 400  # characters; a status must fit in 8 KiB of trailers
+
+
+class GrpcFront:
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self._open_rpcs = 0
+        self._idle_since_ns = router.host.clock.monotonic_ns()
+
+    def idle_seconds(self) -> float:
+        if self._open_rpcs:
+            return 0
+        return (self._router.host.clock.monotonic_ns() - self._idle_since_ns) / 1e9
+
+    def services(self) -> dict[str, Handlers]:
+        services: dict[str, dict[str, Any]] = {}
+        for operation in OPERATIONS.values():
+            make_handler = (
+                grpc.unary_stream_rpc_method_handler
+                if operation.streams
+                else grpc.unary_unary_rpc_method_handler
+            )
+            services.setdefault(operation.service, {})[operation.method] = make_handler(
+                partial(self._call, operation),
+                operation.request_type.FromString,
+                operation.response_type.SerializeToString,
+            )
+        services[pb.DESCRIPTOR.services_by_name["GraphService"].full_name]["Session"] = (
+            grpc.stream_stream_rpc_method_handler(self._session, pb.SessionRequest.FromString)
+        )
+        return dict(services)
+
+    async def _call(self, operation: Operation, request: Message, rpc: _Rpc) -> Message | None:
+        remaining_seconds: float | None = rpc.time_remaining()
+        timeout_seconds = remaining_seconds and remaining_seconds * _DEADLINE_SHARE
+        with self._in_use():
+            try:
+                context = Context(self._router, _tenant_of(rpc))
+                response = await operation.run(context, request, timeout_seconds, rpc.write)
+            except CairnGraphError as error:
+                await _abort(rpc, error)
+            if not operation.streams:
+                return response
+            await rpc.write(response)
+            return None
+
+    async def _session(self, frames: AsyncIterator[pb.SessionRequest], rpc: _Rpc) -> None:
+        with self._in_use():
+            try:
+                session = _Session(self._router, _tenant_of(rpc))
+            except CairnGraphError as error:
+                await _abort(rpc, error)
+            await session.stream.serve(frames, rpc, session.receive)
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        self._open_rpcs += 1
+        try:
+            yield
+        finally:
+            self._open_rpcs -= 1
+            self._idle_since_ns = self._router.host.clock.monotonic_ns()
+
+
+class _Session:
+    def __init__(self, router: Router, tenant: str) -> None:
+        self.stream = Multiplexer()
+        self._router = router
+        self._tenant = tenant
+
+    def receive(self, frame: pb.SessionRequest) -> None:
+        if not frame.calls:
+            self.stream.outbox.put(pb.SessionResponse())
+        for call in frame.calls:
+            operation = OPERATIONS.get(call.WhichOneof("request") or "")
+            if operation is None:
+                self._refuse(call, InvalidArgument("the call is empty, or newer than this router"))
+            elif len(self.stream) >= SESSION_MAX_CALLS:
+                reason = f"a session has at most {SESSION_MAX_CALLS:,} calls in flight"
+                self._refuse(call, ResourceExhausted(reason))
+            else:
+                self.stream.start(call.id, self._answer(operation, call))
+
+    async def _answer(self, operation: Operation, call: pb.Call) -> None:
+        async def send_part(part: Message) -> None:
+            self._reply(id=call.id, more=True, **{operation.name: part})
+            await self.stream.outbox.wait_for_room()
+
+        context, request = Context(self._router, self._tenant), getattr(call, operation.name)
+        try:
+            last = await operation.run(
+                context, request, call.timeout_milliseconds / 1000, send_part
+            )
+        except CairnGraphError as error:
+            self._refuse(call, error)
+        else:
+            self._reply(id=call.id, **{operation.name: last})
+
+    def _refuse(self, call: pb.Call, error: CairnGraphError) -> None:
+        self._reply(id=call.id, error=error.to_detail())
+
+    def _reply(self, **fields: Any) -> None:
+        frame = pb.SessionResponse()
+        frame.replies.add(**fields)
+        self.stream.outbox.put(frame)
+
+
+def _tenant_of(rpc: _Rpc) -> str:
+    named = [value for key, value in rpc.invocation_metadata() or () if key == _TENANT_KEY]
+    return check_tenant(str(named[-1])) if named else DEFAULT_TENANT
+
+
+async def _abort(rpc: _Rpc, error: CairnGraphError) -> NoReturn:
+    detail = error.to_detail()
+    detail.message = detail.message[:_STATUS_TEXT_MAX]
+    detail.field = detail.field[:_STATUS_TEXT_MAX]
+    text = detail.message.encode("ascii", "backslashreplace")[:_STATUS_TEXT_MAX].decode()
+    status = status_pb2.Status(code=error.status.value[0], message=text)
+    status.details.add().Pack(detail)
+    await rpc.abort(error.status, text, rpc_status.to_status(status).trailing_metadata)

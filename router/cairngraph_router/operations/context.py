@@ -1,0 +1,100 @@
+"""One call: whose it is, and the transaction in which it reads or writes."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from hashlib import sha256
+from typing import Protocol, TypeVar
+
+from cairngraph.errors import InvalidArgument
+from cairngraph.internal.v1.state_pb2 import RequestKey
+from cairngraph.limits import AS_OF_MAX_AHEAD_SECONDS
+from cairngraph.v1.graph_service_pb2 import ReadOptions, WriteOptions
+from cairngraph.values import Properties
+from cairngraph_core.cluster.directory import Doubt
+from cairngraph_core.model.slots import slot_of
+from cairngraph_router.operations.inputs import check_agent_metadata, check_name
+from cairngraph_router.router import Router
+from cairngraph_router.transactions.committer import Request, Statement, reused_request_id
+from cairngraph_router.transactions.transaction import Transaction
+
+T = TypeVar("T")
+
+
+class WriteRequest(Protocol):
+    @property
+    def options(self) -> WriteOptions: ...
+
+    def SerializeToString(self, *, deterministic: bool = ...) -> bytes: ...
+
+
+class Context:
+    def __init__(self, router: Router, tenant: str) -> None:
+        self.router = router
+        self.tenant = tenant
+        self.doubt = Doubt()
+
+    @asynccontextmanager
+    async def reading(self, options: ReadOptions) -> AsyncIterator[Transaction]:
+        if options.HasField("transaction_id"):
+            async with self.router.transactions.use(self.tenant, options.transaction_id) as opened:
+                yield opened.transaction
+        else:
+            timestamp = await self._past(options.as_of) if options.HasField("as_of") else 0
+            yield Transaction(self.router.backend, self.tenant, timestamp=timestamp)
+
+    async def _past(self, as_of: int) -> int:
+        now = await self.router.backend.timestamps.take()
+        if as_of > now + AS_OF_MAX_AHEAD_SECONDS * 10**9:
+            raise InvalidArgument("as_of is in the future", field="as_of")
+        return max(1, min(as_of, now))  # a caller's clock may be a little ahead of ours
+
+    async def write(
+        self,
+        request: WriteRequest,
+        statement: Statement[T],
+        *,
+        about: str | None = None,
+        rereads: bool = False,
+    ) -> T:
+        """Run `statement` in the request's transaction, or else commit it by itself.
+
+        The outcome is kept with `about`, an id that the request names, so that a write to one
+        entity involves one shard. `rereads` says that the statement reads it before it writes.
+        """
+        options = request.options
+        metadata = check_agent_metadata(options.agent_metadata)
+        request_id = options.request_id and check_name(options.request_id, "request_id")
+        self.doubt.unanswered += options.resend
+        options.resend = False  # so that every attempt hashes alike
+        payload = type(request).__name__.encode() + request.SerializeToString(deterministic=True)
+        payload_hash = sha256(payload).digest()[:16]
+        if options.transaction_id:
+            return await self._write_inside(options, payload_hash, metadata, statement)
+        key = RequestKey(
+            tenant=self.tenant, request_id=request_id or self.router.host.random.randbytes(16).hex()
+        )
+        key.slot = slot_of(about or key.request_id)
+        committing = Request(key, payload_hash, metadata, self.doubt, repeatable=bool(request_id))
+        if not rereads:
+            return await self.router.committer.run(committing, statement)
+        async with self.router.latches.hold((self.tenant, about)):
+            return await self.router.committer.run(committing, statement)
+
+    async def _write_inside(
+        self,
+        options: WriteOptions,
+        payload_hash: bytes,
+        metadata: Properties,
+        statement: Statement[T],
+    ) -> T:
+        async with self.router.transactions.use(self.tenant, options.transaction_id) as opened:
+            response: T
+            if options.request_id in opened.answers:
+                earlier_hash, response = opened.answers[options.request_id]
+                if earlier_hash != payload_hash:
+                    raise reused_request_id(options.request_id)
+                return response
+            response = (await statement(opened.transaction, metadata or opened.agent_metadata))(0)
+            if options.request_id:
+                opened.answers[options.request_id] = (payload_hash, response)
+            return response

@@ -1,0 +1,155 @@
+"""Checks what callers send, and turns it into values."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Final, TypeVar
+
+from cairngraph import limits
+from cairngraph.errors import InvalidArgument
+from cairngraph.v1 import value_pb2
+from cairngraph.v1.graph_pb2 import PropertyColumn, VectorColumn
+from cairngraph.values import Properties, Value, Vector, from_proto, map_from_proto
+from cairngraph_core.model.records import encode
+
+if TYPE_CHECKING:
+    from google.protobuf.internal.containers import MessageMap
+
+T = TypeVar("T")
+
+DEFAULT_TENANT: Final = "default"
+_TENANT: Final = re.compile(rf"[\x21-\x7e]{{1,{limits.TENANT_MAX_BYTES}}}")
+
+
+def check_tenant(tenant: str) -> str:
+    if not _TENANT.fullmatch(tenant):
+        raise InvalidArgument(
+            f"a tenant's name is 1 to {limits.TENANT_MAX_BYTES} ASCII characters, with no spaces",
+            field="tenant",
+        )
+    return tenant
+
+
+def check_name(text: str, field: str, max_bytes: int = limits.NAME_MAX_BYTES) -> str:
+    if not text:
+        raise InvalidArgument(f"{field} must not be empty", field=field)
+    if len(text) > max_bytes // 4 and len(text.encode()) > max_bytes:
+        raise InvalidArgument(
+            f"{field} {text[:40]!r}… is longer than {max_bytes} bytes", field=field
+        )
+    if "\0" in text:
+        raise InvalidArgument(f"{field} {text!r} holds a NUL character", field=field)
+    return text
+
+
+def check_id(text: str, field: str) -> str:
+    return check_name(text, field, limits.ID_MAX_BYTES)
+
+
+def check_column(texts: Sequence[str], field: str, max_bytes: int) -> list[str]:
+    """Check a name for each row of a batch."""
+    names = list(texts)
+    if not all(names) or max(map(len, names), default=0) > max_bytes // 4 or "\0" in "".join(names):
+        for row, name in enumerate(names):
+            try:
+                check_name(name, field, max_bytes)
+            except InvalidArgument as error:
+                error.row = row
+                raise
+    return names
+
+
+def check_labels(labels: Sequence[str]) -> tuple[str, ...]:
+    distinct = dict.fromkeys(labels)
+    if len(distinct) > limits.LABELS_MAX:
+        raise InvalidArgument(f"a node has at most {limits.LABELS_MAX} labels", field="labels")
+    return tuple([check_name(label, "label") for label in distinct])
+
+
+def check_edge_types(edge_types: Sequence[str]) -> tuple[str, ...]:
+    return tuple([check_name(name, "edge_type") for name in dict.fromkeys(edge_types)])
+
+
+def check_patch(message: "MessageMap[str, value_pb2.Value]") -> Properties:
+    """Return properties, nulls included."""
+    properties = map_from_proto(message)
+    for name in properties:
+        check_name(name, "property name")
+    return properties
+
+
+def check_properties(message: "MessageMap[str, value_pb2.Value]") -> Properties:
+    return {name: value for name, value in check_patch(message).items() if value is not None}
+
+
+def check_agent_metadata(message: "MessageMap[str, value_pb2.Value]") -> Properties:
+    metadata = map_from_proto(message)
+    if metadata and len(encode(metadata)) > limits.AGENT_METADATA_MAX_BYTES:
+        raise InvalidArgument(
+            f"agent metadata takes at most {limits.AGENT_METADATA_MAX_BYTES >> 10} KiB",
+            field="agent_metadata",
+        )
+    return metadata
+
+
+def check_row_count(count: int) -> int:
+    if count > limits.TRANSACTION_MAX_WRITES:
+        raise InvalidArgument(
+            f"a batch has at most {limits.TRANSACTION_MAX_WRITES:,} rows, not {count:,}"
+        )
+    return count
+
+
+def check_length(column: Sequence[T], field: str, count: int) -> Sequence[T]:
+    if len(column) != count:
+        raise InvalidArgument(f"{field} has {len(column)} values for {count} rows", field=field)
+    return column
+
+
+def vector_count(column: VectorColumn, field: str) -> int:
+    if not 0 < column.dimension <= limits.VECTOR_MAX_DIMENSION:
+        raise InvalidArgument(
+            f"{field} has 1 to {limits.VECTOR_MAX_DIMENSION} dimensions, not {column.dimension}",
+            field=field,
+        )
+    count, spare = divmod(len(column.float32_le), 4 * column.dimension)
+    if spare:
+        raise InvalidArgument(f"{field} is not a whole number of vectors", field=field)
+    return count
+
+
+def rows_of(columns: Iterable[PropertyColumn], count: int) -> list[Properties]:
+    rows: list[Properties] = [{} for _ in range(count)]
+    names = set()
+    for column in columns:
+        name = check_name(column.name, "property name")
+        if name in names:
+            raise InvalidArgument(f"property {name!r} has two columns", field=name)
+        names.add(name)
+        places: Sequence[int] = column.rows[:]
+        if places and (places != sorted(set(places)) or places[-1] >= count):
+            raise InvalidArgument(f"the rows of {name!r} must ascend, below {count}", field=name)
+        places = places or range(count)
+        for place, value in zip(places, _values_of(column, places), strict=True):
+            if value is not None:
+                rows[place][name] = value
+    return rows
+
+
+def _values_of(column: PropertyColumn, places: Sequence[int]) -> Sequence[Value]:
+    name, kind = column.name, column.WhichOneof("values")
+    if kind == "vectors":
+        check_length(range(vector_count(column.vectors, name)), name, len(places))
+        data, size = column.vectors.float32_le, 4 * column.vectors.dimension
+        return [
+            Vector.from_bytes(data[start : start + size]) for start in range(0, len(data), size)
+        ]
+    given = check_length(getattr(column, kind).values if kind else [], name, len(places))
+    if kind != "mixed":
+        return given[:]
+    values = []
+    for place, message in zip(places, given, strict=True):
+        try:
+            values.append(from_proto(message))
+        except InvalidArgument as error:
+            raise InvalidArgument(f"property {name!r}: {error}", field=name, row=place) from None
+    return values

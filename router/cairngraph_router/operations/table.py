@@ -1,0 +1,106 @@
+"""Every RPC with the function that does it, and what is the same for all of them."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any, Final
+
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+from prometheus_client import Counter
+
+from cairngraph.errors import CairnGraphError, DeadlineExceeded, OutcomeUnknown
+from cairngraph.limits import DEFAULT_DEADLINE_SECONDS
+from cairngraph.v1 import cluster_service_pb2, graph_service_pb2
+from cairngraph_core.rpc.server import as_reportable
+from cairngraph_router.operations import cluster, entities, queries, transactions
+from cairngraph_router.operations.context import Context
+
+_MODULES: Final = (cluster, entities, queries, transactions)
+_SERVICES: Final = (
+    graph_service_pb2.DESCRIPTOR.services_by_name["GraphService"],
+    cluster_service_pb2.DESCRIPTOR.services_by_name["ClusterService"],
+)
+_CALLS: Final = Counter("cairngraph_calls", "Calls of the public API", ["operation"])
+_ERRORS: Final = Counter("cairngraph_call_errors", "Calls that failed", ["operation", "error"])
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    name: str  # of its function, and of its field in a session's Call and Reply
+    service: str
+    method: str
+    request_type: type[Message]
+    response_type: type[Message]
+    streams: bool
+    function: Callable[[Context, Any], Any]
+    calls: Counter
+
+    async def run(
+        self,
+        context: Context,
+        request: Message,
+        timeout_seconds: float | None,
+        send_part: Callable[[Message], Awaitable[None]],
+    ) -> Message:
+        """Return the response, or its last part. Raises nothing but a `CairnGraphError`."""
+        self.calls.inc()
+        try:
+            async with asyncio.timeout(timeout_seconds or DEFAULT_DEADLINE_SECONDS):
+                if not context.router.directory.formed.is_set():
+                    await context.router.directory.formed.wait()
+                if self.streams:
+                    return await self._stream(context, request, send_part)
+                response: Message = await self.function(context, request)
+                return response
+        except Exception as failure:
+            error = (
+                _timed_out(context) if isinstance(failure, TimeoutError) else as_reportable(failure)
+            )
+            _ERRORS.labels(self.name, type(error).__name__).inc()
+            raise error from None
+
+    async def _stream(
+        self, context: Context, request: Message, send_part: Callable[[Message], Awaitable[None]]
+    ) -> Message:
+        last: Message | None = None
+        async with aclosing(self.function(context, request)) as parts:
+            async for part in parts:
+                if last is not None:
+                    await send_part(last)
+                last = part
+        return self.response_type() if last is None else last
+
+
+def _timed_out(context: Context) -> CairnGraphError:
+    if context.doubt.unanswered:
+        return OutcomeUnknown(
+            "the deadline passed before the write was answered; send it again under the same"
+            " request id to learn what became of it"
+        )
+    return DeadlineExceeded("the deadline passed, and nothing was written")
+
+
+def _operation(method: MethodDescriptor) -> Operation:
+    name = re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower()
+    (function,) = (getattr(module, name) for module in _MODULES if hasattr(module, name))
+    return Operation(
+        name=name,
+        service=method.containing_service.full_name,
+        method=method.name,
+        request_type=GetMessageClass(method.input_type),
+        response_type=GetMessageClass(method.output_type),
+        streams=method.server_streaming,
+        function=function,
+        calls=_CALLS.labels(name),
+    )
+
+
+OPERATIONS: Final = {
+    operation.name: operation
+    for service in _SERVICES
+    for operation in map(_operation, (m for m in service.methods if not m.client_streaming))
+}

@@ -1,0 +1,36 @@
+"""What a router's calls share, and its background work."""
+
+import logging
+
+from cairngraph_core.cluster.directory import Directory
+from cairngraph_core.cluster.timestamps import Timestamps
+from cairngraph_core.host import Host
+from cairngraph_core.tasks import Tasks
+from cairngraph_router.routing.fanout import Fanout
+from cairngraph_router.transactions.committer import Committer
+from cairngraph_router.transactions.latches import Latches
+from cairngraph_router.transactions.open import OpenTransactions
+from cairngraph_router.transactions.transaction import Backend
+
+logger = logging.getLogger(__name__)
+
+
+class Router:
+    def __init__(self, host: Host, directory: Directory) -> None:
+        self.host = host
+        self.directory = directory
+        self._tasks = Tasks(lambda error: logger.error("background work failed", exc_info=error))
+        self.backend = Backend(Fanout(host, directory), Timestamps(directory, self._tasks), {})
+        self.committer = Committer(host, self.backend)
+        self.transactions = OpenTransactions(host, self.backend)
+        self.latches = Latches()
+
+    def start(self) -> None:
+        self._tasks.spawn(self.directory.watch())
+        self._tasks.spawn(self.transactions.sweep())
+
+    def is_ready(self) -> bool:
+        return self.directory.has_leaders()
+
+    async def stop(self) -> None:
+        await self._tasks.close()

@@ -1,0 +1,1 @@
+"""Sends reads to the fewest servers that hold the data, and merges what they answer."""

@@ -1,0 +1,149 @@
+"""One tenant's committed graph at one timestamp, wherever its shards are."""
+
+import heapq
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from cairngraph.internal.v1 import node_service_pb2 as pb
+from cairngraph.internal.v1.log_pb2 import EdgeRange
+from cairngraph.v1.graph_pb2 import Direction, VectorColumn
+from cairngraph_core.model.embeddings import Floats
+from cairngraph_core.model.slots import shard_of, slot_of
+from cairngraph_router.routing.entities import Kind, R, Version
+from cairngraph_router.routing.fanout import Fanout
+
+Ranking = list[tuple[str, float]]  # ids and scores, best first
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """Which of a node's edges a walk follows."""
+
+    direction: Direction.ValueType
+    edge_types: tuple[str, ...] = ()
+
+    def from_nodes(self, node_ids: Iterable[str]) -> EdgeRange:
+        return EdgeRange(node_ids=node_ids, direction=self.direction, edge_types=self.edge_types)
+
+
+def by_shard(ids: Iterable[str], shard_count: int) -> dict[int, list[str]]:
+    if shard_count == 1:
+        return {1: every} if (every := list(ids)) else {}
+    groups: dict[int, list[str]] = {}
+    for entity_id in ids:
+        groups.setdefault(shard_of(slot_of(entity_id), shard_count), []).append(entity_id)
+    return groups
+
+
+def merge_rankings(rankings: Sequence[Ranking], k: int) -> Ranking:
+    return list(islice(heapq.merge(*rankings, key=lambda hit: -hit[1]), k))
+
+
+class Snapshot:
+    def __init__(self, fanout: Fanout, tenant: str, timestamp: int) -> None:
+        self.timestamp = timestamp
+        self._fanout = fanout
+        self._tenant = tenant
+        self._shards = range(1, fanout.directory.shard_count + 1)
+        self._servers_used: set[int] = set()
+
+    def _view(self, shards: list[int]) -> pb.View:
+        return pb.View(tenant=self._tenant, timestamp=self.timestamp, shards=shards)
+
+    async def get(self, kind: Kind[R], ids: Collection[str]) -> dict[str, Version[R] | None]:
+        """Look up as many of `ids` as one reply from each server holds: at least one."""
+        groups = by_shard(ids, len(self._shards))
+        found: dict[str, Version[R] | None] = {}
+
+        def make_call(shards: list[int]) -> pb.Call:
+            asked = [entity_id for shard in shards for entity_id in groups[shard]]
+            request = pb.GetVersionsRequest(view=self._view(shards), kind=kind.code, ids=asked)
+            return pb.Call(get_versions=request)
+
+        for reply in await self._fanout.read(groups, make_call, self._servers_used):
+            answer = reply.get_versions
+            for entity_id, at, record in zip(
+                answer.ids, answer.timestamps, answer.records, strict=True
+            ):
+                found[entity_id] = (
+                    Version(entity_id, kind.decode(record), record, at) if record else None
+                )
+        return found
+
+    async def scan(self, selection: pb.Selection, limit: int) -> tuple[int, list[str]]:
+        """Return how many nodes are selected, and the lowest of their ids."""
+
+        def make_call(shards: list[int]) -> pb.Call:
+            request = pb.ScanNodesRequest(view=self._view(shards), selection=selection, limit=limit)
+            return pb.Call(scan_nodes=request)
+
+        replies = await self._fanout.read(self._shards, make_call, self._servers_used)
+        ids = heapq.merge(*(reply.scan_nodes.ids for reply in replies))
+        return sum(reply.scan_nodes.count for reply in replies), list(islice(ids, limit))
+
+    async def count_edges(self, edge_types: Sequence[str]) -> int:
+        def make_call(shards: list[int]) -> pb.Call:
+            request = pb.CountEdgesRequest(view=self._view(shards), edge_types=edge_types)
+            return pb.Call(count_edges=request)
+
+        replies = await self._fanout.read(self._shards, make_call, self._servers_used)
+        return sum(reply.count_edges.count for reply in replies)
+
+    async def walk_in_one_place(
+        self, node_id: str, step: Step, max_hops: int, *, with_edges: bool
+    ) -> pb.WalkResponse | None:
+        """Have one server take every hop, if one holds every shard."""
+
+        def make_call(shards: list[int]) -> pb.Call:
+            request = pb.WalkRequest(
+                view=self._view(shards),
+                start=step.from_nodes([node_id]),
+                max_hops=max_hops,
+                with_edges=with_edges,
+            )
+            return pb.Call(walk=request)
+
+        reply = await self._fanout.read_in_one_place(self._shards, make_call, self._servers_used)
+        return reply.walk if reply else None
+
+    async def hop(
+        self,
+        node_ids: Iterable[str],
+        step: Step,
+        hidden_edge_ids: Iterable[str],
+        *,
+        with_edges: bool,
+    ) -> list[pb.WalkResponse]:
+        groups = by_shard(node_ids, len(self._shards))
+
+        def make_call(shards: list[int]) -> pb.Call:
+            request = pb.WalkRequest(
+                view=self._view(shards),
+                start=step.from_nodes([node_id for shard in shards for node_id in groups[shard]]),
+                max_hops=1,
+                with_edges=with_edges,
+                hidden_edge_ids=hidden_edge_ids,
+            )
+            return pb.Call(walk=request)
+
+        return [r.walk for r in await self._fanout.read(groups, make_call, self._servers_used)]
+
+    async def search(
+        self, selection: pb.Selection, queries: Floats, k: int, label: str | None
+    ) -> list[Ranking]:
+        column = VectorColumn(dimension=queries.shape[1], float32_le=queries.tobytes())
+
+        def make_call(shards: list[int]) -> pb.Call:
+            request = pb.SearchRequest(
+                view=self._view(shards), selection=selection, queries=column, k=k, label=label
+            )
+            return pb.Call(search=request)
+
+        answers = []
+        for reply in await self._fanout.read(self._shards, make_call, self._servers_used):
+            hits = zip(reply.search.ids, reply.search.scores, strict=True)
+            answers.append([list(islice(hits, count)) for count in reply.search.counts])
+        if len(answers) == 1:
+            return answers[0]
+        return [merge_rankings(rankings, k) for rankings in zip(*answers, strict=True)]

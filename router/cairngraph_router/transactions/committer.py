@@ -1,0 +1,162 @@
+"""Commits transactions, so that a request takes effect once however often it is sent.
+
+Every attempt at a request passes through the shard of its slot, which keeps the first outcome. A
+success is answered again by running its statement again, on the graph as it was just before and
+with the same ids. A failure is recorded only if an attempt is unaccounted for, to shut it out.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeAlias, TypeVar
+
+from prometheus_client import Counter
+
+from cairngraph.errors import (
+    CairnGraphError,
+    Conflict,
+    Internal,
+    InvalidArgument,
+    from_detail,
+)
+from cairngraph.internal.v1.log_pb2 import Part
+from cairngraph.internal.v1.node_service_pb2 import Call, Verdict
+from cairngraph.internal.v1.state_pb2 import Outcome, RequestKey
+from cairngraph.values import Properties
+from cairngraph_core.cluster.directory import Doubt
+from cairngraph_core.host import Host
+from cairngraph_core.model.records import encode
+from cairngraph_core.model.slots import ID_SEED_BYTES, shard_of
+from cairngraph_core.tasks import Backoff
+from cairngraph_router.transactions.transaction import Backend, Transaction
+
+T = TypeVar("T")
+Answer: TypeAlias = Callable[[int], T]  # makes a response from the commit's timestamp
+Statement: TypeAlias = Callable[[Transaction, Properties], Awaitable[Answer[T]]]  # agent metadata
+
+_CONFLICTS = Counter("cairngraph_conflicts", "Attempts to commit that lost to another transaction")
+
+
+@dataclass(slots=True)
+class Request:
+    key: RequestKey
+    payload_hash: bytes
+    agent_metadata: Properties
+    doubt: Doubt
+    repeatable: bool = True  # False if its id was made here, so that it has no earlier life
+
+
+class Committer:
+    def __init__(self, host: Host, backend: Backend) -> None:
+        self._random = host.random
+        self._backend = backend
+        self._directory = backend.fanout.directory
+
+    async def run(self, request: Request, statement: Statement[T]) -> T:
+        """Commit `statement` by itself, running it again for as long as it conflicts."""
+        backoff = Backoff(self._random, 0.002, 0.25)
+        while True:
+            id_seed = self._random.randbytes(ID_SEED_BYTES)
+            transaction = self._begin(request, id_seed)
+            try:
+                answer = await statement(transaction, request.agent_metadata)
+                verdict = await self._attempt(request, transaction)
+            except Internal:
+                raise
+            except CairnGraphError as failure:
+                outcome = await self.fail(request, failure)
+                break
+            if verdict.HasField("outcome"):
+                outcome = self._accept(request, verdict.outcome)
+                if outcome.id_seed == id_seed:
+                    return answer(outcome.timestamp)
+                break
+            if not isinstance(refusal := from_detail(verdict.refusal), Conflict):
+                outcome = await self.fail(request, refusal)
+                break
+            _CONFLICTS.inc()
+            await backoff.wait()
+        replay = self._begin(request, outcome.id_seed, outcome.timestamp - 1)
+        return (await statement(replay, request.agent_metadata))(outcome.timestamp)
+
+    async def commit(self, request: Request, transaction: Transaction) -> int:
+        """Commit an interactive transaction, which only its caller can run again."""
+        try:
+            verdict = await self._attempt(request, transaction)
+        except Internal:
+            raise
+        except CairnGraphError as failure:
+            return (await self.fail(request, failure)).timestamp
+        if verdict.HasField("outcome"):
+            return self._accept(request, verdict.outcome).timestamp
+        _CONFLICTS.inc()
+        refusal = from_detail(verdict.refusal)
+        if not isinstance(refusal, Conflict):  # it held when the transaction looked
+            refusal = Conflict(
+                f"{refusal.message}, because of another transaction; run this one again",
+                entity_id=refusal.entity_id,
+            )
+        return (await self.fail(request, refusal)).timestamp
+
+    async def fail(self, request: Request, failure: CairnGraphError) -> Outcome:
+        """Raise `failure`, unless it turns out that an earlier attempt has committed."""
+        call = Call(group=self._home(request))
+        if request.doubt.unanswered:
+            call.commit.request.CopyFrom(request.key)
+            call.commit.outcome.payload_hash = request.payload_hash
+            call.commit.outcome.failure.CopyFrom(failure.to_detail())
+            return self._accept(request, (await self._directory.call_leader(call)).commit.outcome)
+        if request.repeatable:
+            call.get_outcome.CopyFrom(request.key)
+            verdict = (await self._directory.call_leader(call)).get_outcome
+            if verdict.HasField("outcome"):
+                return self._accept(request, verdict.outcome)
+        raise failure
+
+    def _accept(self, request: Request, outcome: Outcome) -> Outcome:
+        if outcome.payload_hash != request.payload_hash:
+            raise reused_request_id(request.key.request_id)
+        if outcome.HasField("failure"):
+            raise from_detail(outcome.failure)
+        request.doubt.unanswered += 1  # whatever goes wrong from here, something was written
+        return outcome
+
+    def _begin(self, request: Request, id_seed: bytes, timestamp: int = 0) -> Transaction:
+        key = request.key
+        return Transaction(
+            self._backend, key.tenant, timestamp=timestamp, id_seed=id_seed, home_slot=key.slot
+        )
+
+    def _home(self, request: Request) -> int:
+        return shard_of(request.key.slot, self._directory.shard_count)
+
+    async def _attempt(self, request: Request, transaction: Transaction) -> Verdict:
+        """Return an outcome or a refusal."""
+        shard_count, buffer = self._directory.shard_count, transaction.buffer
+        while True:
+            schema = transaction.schema
+            call = Call(group=self._home(request))
+            call.commit.request.CopyFrom(request.key)
+            call.commit.outcome.payload_hash = request.payload_hash
+            call.commit.outcome.id_seed = transaction.ids.seed
+            part_of: Callable[[int], Part] = call.commit.parts.get_or_create
+            part_of(call.group)
+            buffer.fill(part_of, shard_count)
+            if next_schema := buffer.next_schema(schema):
+                for shard in range(1, shard_count + 1):
+                    part_of(shard).schema.CopyFrom(next_schema)
+            metadata = encode(request.agent_metadata) if request.agent_metadata else b""
+            for part in map(part_of, call.commit.parts):
+                part.snapshot = transaction.timestamp
+                part.schema_version = schema.version
+                part.agent_metadata = metadata
+            verdict = (await self._directory.call_leader(call, request.doubt)).commit
+            if not verdict.HasField("later_schema"):
+                return verdict
+            if verdict.later_schema.version > transaction.schema.version:
+                self._backend.schemas[transaction.tenant] = verdict.later_schema
+
+
+def reused_request_id(request_id: str) -> InvalidArgument:
+    return InvalidArgument(
+        f"request id {request_id!r} was used for a different request", field="request_id"
+    )

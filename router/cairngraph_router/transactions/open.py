@@ -1,0 +1,89 @@
+"""The interactive transactions that are open in this router."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+from cairngraph.errors import Conflict, ResourceExhausted
+from cairngraph.limits import OPEN_TRANSACTIONS_MAX, TRANSACTION_IDLE_SECONDS
+from cairngraph.values import Properties
+from cairngraph_core.host import Host
+from cairngraph_core.model.slots import ID_SEED_BYTES, slot_of
+from cairngraph_router.transactions.transaction import Backend, Transaction
+
+_SWEEP_SECONDS: Final = 1
+
+
+@dataclass(slots=True)
+class OpenTransaction:
+    transaction: Transaction
+    agent_metadata: Properties
+    used_at_ns: int
+    turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # its calls run one at a time
+    # Payload hashes and responses by request id, so that a repeated write is not made twice.
+    answers: dict[str, tuple[bytes, Any]] = field(default_factory=dict)
+
+
+class OpenTransactions:
+    def __init__(self, host: Host, backend: Backend) -> None:
+        self._host = host
+        self._backend = backend
+        self._open: dict[tuple[str, str], OpenTransaction] = {}  # by tenant and id
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def begin(self, tenant: str, timestamp: int, agent_metadata: Properties) -> str:
+        if len(self._open) >= OPEN_TRANSACTIONS_MAX:
+            raise ResourceExhausted(f"this router has {OPEN_TRANSACTIONS_MAX:,} open transactions")
+        transaction_id = f"tx_{self._host.random.randbytes(16).hex()}"
+        transaction = Transaction(
+            self._backend,
+            tenant,
+            timestamp=timestamp,
+            id_seed=self._host.random.randbytes(ID_SEED_BYTES),
+            home_slot=slot_of(transaction_id),
+            interactive=True,
+        )
+        self._open[tenant, transaction_id] = OpenTransaction(
+            transaction, agent_metadata, self._host.clock.monotonic_ns()
+        )
+        return transaction_id
+
+    @asynccontextmanager
+    async def use(self, tenant: str, transaction_id: str) -> AsyncIterator[OpenTransaction]:
+        opened = self._open.get((tenant, transaction_id))
+        if opened is None:
+            raise not_open()
+        async with opened.turn:
+            if (tenant, transaction_id) not in self._open:
+                raise not_open()
+            try:
+                yield opened
+            finally:
+                opened.used_at_ns = self._host.clock.monotonic_ns()
+
+    async def end(self, tenant: str, transaction_id: str) -> OpenTransaction | None:
+        """Close a transaction, after the calls that are under way, and return it if it was open."""
+        if opened := self._open.get((tenant, transaction_id)):
+            async with opened.turn:
+                return self._open.pop((tenant, transaction_id), None)
+        return None
+
+    async def sweep(self) -> None:
+        """Drop transactions that their callers have left, for ever."""
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            since_ns = self._host.clock.monotonic_ns() - TRANSACTION_IDLE_SECONDS * 10**9
+            for key, opened in list(self._open.items()):
+                if opened.used_at_ns < since_ns and not opened.turn.locked():
+                    del self._open[key]
+
+
+def not_open() -> Conflict:
+    return Conflict(
+        "the transaction is not open here: it has ended, was begun at another router, or sat idle"
+        f" for {TRANSACTION_IDLE_SECONDS} seconds; run it again"
+    )

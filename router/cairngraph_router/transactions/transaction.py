@@ -1,0 +1,253 @@
+"""A transaction's reads by id, and the one path that all writes take.
+
+A method that raises leaves the writes as they were, so a transaction outlives a failed statement.
+"""
+
+from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Final
+
+import msgspec
+
+from cairngraph.errors import AlreadyExists, CairnGraphError, InvalidArgument, NotFound
+from cairngraph.internal.v1.node_service_pb2 import Call, GetLatestRequest
+from cairngraph.internal.v1.state_pb2 import Schema
+from cairngraph.limits import ENTITY_MAX_BYTES
+from cairngraph.values import Properties
+from cairngraph_core.cluster.timestamps import Timestamps
+from cairngraph_core.model.embeddings import EMBEDDING, components, index_labels, unit
+from cairngraph_core.model.records import EdgeRecord, NodeRecord, encode
+from cairngraph_core.model.slots import SLOTS, IdGenerator, shard_of, slot_of
+from cairngraph_router.routing.entities import Kind, R, Version
+from cairngraph_router.routing.fanout import Fanout
+from cairngraph_router.routing.snapshot import Snapshot
+from cairngraph_router.transactions.buffer import Buffer, Changes, check_dimension, dimensions_of
+
+_IDS_PER_READ: Final = 1000
+_SLOT_STRIDE: Final = 1567  # near the golden section of SLOTS, so any run of ids spreads evenly
+_NO_SCHEMA: Final = Schema()
+
+
+@dataclass(frozen=True, slots=True)
+class Backend:
+    """What transactions share."""
+
+    fanout: Fanout
+    timestamps: Timestamps
+    schemas: dict[str, Schema]  # by tenant; a shard corrects one that is out of date
+
+    def schema(self, tenant: str) -> Schema:
+        return self.schemas.get(tenant, _NO_SCHEMA)
+
+    async def latest(self, kind: Kind[R], tenant: str, entity_id: str) -> Version[R] | None:
+        """Read one entity as it is now, which takes no timestamp."""
+        directory = self.fanout.directory
+        call = Call(
+            group=shard_of(slot_of(entity_id), directory.shard_count),
+            get_latest=GetLatestRequest(tenant=tenant, kind=kind.code, id=entity_id),
+        )
+        found = (await directory.call_leader(call)).get_latest
+        record = found.record
+        return Version(entity_id, kind.decode(record), record, found.timestamp) if record else None
+
+
+class Transaction:
+    def __init__(
+        self,
+        backend: Backend,
+        tenant: str,
+        *,
+        timestamp: int = 0,
+        id_seed: bytes = b"",
+        home_slot: int = 0,
+        interactive: bool = False,
+    ) -> None:
+        """Without an `id_seed` it only reads. Without a `timestamp` it takes one if it must."""
+        self.tenant = tenant
+        self.timestamp = timestamp  # what it has read must not change after this
+        self.ids = IdGenerator(id_seed)
+        self.notes_reads = bool(id_seed)
+        self.buffer = Buffer()
+        self._backend = backend
+        self._next_slot = home_slot
+        self._interactive = interactive
+        self._snapshot: Snapshot | None = None
+
+    @property
+    def schema(self) -> Schema:
+        return self._backend.schema(self.tenant)
+
+    async def snapshot(self) -> Snapshot:
+        if self._snapshot is None:
+            self.timestamp = self.timestamp or await self._backend.timestamps.take()
+            self._snapshot = Snapshot(self._backend.fanout, self.tenant, self.timestamp)
+        return self._snapshot
+
+    async def get(self, changes: Changes[R], entity_id: str) -> Version[R] | None:
+        self.note_reads(changes, [entity_id])
+        return (await self.fetch(changes, [entity_id]))[entity_id]
+
+    async def get_only(self, changes: Changes[R], entity_id: str) -> Version[R] | None:
+        """As `get`, but cheaper, for a statement that reads nothing else."""
+        if self.timestamp:
+            return await self.get(changes, entity_id)
+        version = await self._backend.latest(changes.kind, self.tenant, entity_id)
+        if version:
+            self.timestamp = version.timestamp
+            self.note_reads(changes, [entity_id])
+        return version
+
+    def note_reads(self, changes: Changes[R], ids: Iterable[str]) -> None:
+        if self.notes_reads:
+            fresh = dict.fromkeys(i for i in ids if i not in changes.read and i not in changes)
+            self.buffer.charge_reads(len(fresh))
+            changes.read |= fresh
+
+    async def fetch(
+        self, changes: Changes[R], ids: Collection[str]
+    ) -> dict[str, Version[R] | None]:
+        """Look up at least one of `ids`. The caller sees to it that the reads are validated."""
+        found = {i: changes.get(i) for i in ids if i in changes} if changes else {}
+        if len(found) < len(ids):
+            snapshot = await self.snapshot()
+            found |= await snapshot.get(changes.kind, [i for i in ids if i not in found])
+        return found
+
+    async def stream(
+        self, changes: Changes[R], ids: Sequence[str]
+    ) -> AsyncIterator[list[Version[R]]]:
+        """Yield those of `ids` that exist, in order, holding few at a time. As with `fetch`."""
+        for start in range(0, len(ids), _IDS_PER_READ):
+            pending = ids[start : start + _IDS_PER_READ]
+            found: dict[str, Version[R] | None] = {}
+            while pending:
+                found |= await self.fetch(changes, {i: None for i in pending if i not in found})
+                ready = next((n for n, i in enumerate(pending) if i not in found), len(pending))
+                yield [version for i in pending[:ready] if (version := found[i])]
+                pending = pending[ready:]
+                found = {i: found[i] for i in pending if i in found}
+
+    async def create_nodes(
+        self, ids: Sequence[str] | None, records: Sequence[NodeRecord]
+    ) -> list[Version[NodeRecord]]:
+        nodes = self.buffer.nodes
+        versions = _encode_all(nodes.kind, ids or [self._new_node_id() for _ in records], records)
+        dimensions = self._check_embeddings(records)
+        if ids:
+            await self._check_free(nodes, ids)
+        self._create(nodes, versions, given_ids=ids or ())
+        self.buffer.dimensions |= dimensions
+        return versions
+
+    async def create_edges(
+        self, ids: Sequence[str] | None, records: Sequence[EdgeRecord]
+    ) -> list[Version[EdgeRecord]]:
+        nodes, edges = self.buffer.nodes, self.buffer.edges
+        edge_ids = ids or [self.ids.in_slot(slot_of(record.source_id)) for record in records]
+        versions = _encode_all(edges.kind, edge_ids, records)
+        ends = {end: None for record in records for end in (record.source_id, record.target_id)}
+        if self._interactive:
+            present = await self._existing(nodes, list(ends))
+            if missing := next((end for end in ends if end not in present), None):
+                self.note_reads(nodes, [missing])
+                raise not_found(nodes.kind, missing)
+        if ids:
+            await self._check_free(edges, ids)
+        self._create(edges, versions, given_ids=ids or ())
+        self.buffer.present_nodes |= {i: None for i in ends if i not in nodes} if nodes else ends
+        return versions
+
+    def update(
+        self, changes: Changes[R], old: Version[R], patch: Properties, agent_metadata: Properties
+    ) -> Version[R]:
+        """Patch a version that this transaction has read. A null in `patch` removes."""
+        merged = old.record.properties | patch
+        record = msgspec.structs.replace(
+            old.record,
+            version=old.record.version + (old.id not in changes),  # one commit, one version
+            properties={name: value for name, value in merged.items() if value is not None},
+            agent_metadata=agent_metadata,
+        )
+        (version,) = _encode_all(changes.kind, [old.id], [record])
+        dimensions = self._check_embeddings([record]) if isinstance(record, NodeRecord) else {}
+        self.buffer.charge_writes(1, len(version.encoded))
+        self.buffer.dimensions |= dimensions
+        changes.replace(version)
+        return version
+
+    def delete(
+        self, nodes: Sequence[Version[NodeRecord]], edges: Sequence[Version[EdgeRecord]]
+    ) -> None:
+        """Delete what this transaction has read. `edges` must have all those of `nodes`."""
+        self.buffer.charge_writes(len(nodes) + len(edges))
+        for node in nodes:
+            self.buffer.nodes.delete(node)
+        for edge in edges:
+            self.buffer.edges.delete(edge)
+
+    def _new_node_id(self) -> str:
+        slot, self._next_slot = self._next_slot, (self._next_slot + _SLOT_STRIDE) % SLOTS
+        return self.ids.in_slot(slot)
+
+    def _create(
+        self, changes: Changes[R], versions: list[Version[R]], given_ids: Sequence[str]
+    ) -> None:
+        self.buffer.charge_writes(
+            len(versions), sum([len(v.encoded) + len(v.id) for v in versions])
+        )
+        changes.created |= {version.id: version for version in versions}
+        changes.absent |= {i: None for i in given_ids if i not in changes.deleted}
+
+    async def _check_free(self, changes: Changes[R], ids: Sequence[str]) -> None:
+        """Refuse an id that is taken. For a lone statement, the shards find that out."""
+        if len(set(ids)) < len(ids):
+            rows: dict[str, int] = {}
+            row = next(row for row, i in enumerate(ids) if rows.setdefault(i, row) != row)
+            raise AlreadyExists(
+                f"{changes.kind.name} {ids[row]!r} is given twice", entity_id=ids[row], row=row
+            )
+        if self._interactive and (existing := await self._existing(changes, ids)):
+            taken = next(i for i in ids if i in existing)
+            self.note_reads(changes, [taken])
+            raise AlreadyExists(f"{changes.kind.name} {taken!r} already exists", entity_id=taken)
+
+    async def _existing(self, changes: Changes[R], ids: Sequence[str]) -> set[str]:
+        return {version.id async for some in self.stream(changes, ids) for version in some}
+
+    def _check_embeddings(self, records: Sequence[NodeRecord]) -> dict[str, int]:
+        """Return the size of the embeddings under each label."""
+        used: dict[str, int] = {}
+        known: dict[str, int] | None = None
+        for row, record in enumerate(records):
+            if labels := index_labels(record):
+                if known is None:
+                    known = dimensions_of(self.schema) | self.buffer.dimensions
+                try:
+                    dimension = len(unit(components(record.properties[EMBEDDING])))
+                    for label in labels:
+                        check_dimension(known, label, dimension)
+                        used[label] = dimension
+                except CairnGraphError as error:
+                    error.row = row
+                    raise
+        return used
+
+
+def not_found(kind: Kind[R], entity_id: str) -> NotFound:
+    return NotFound(f"{kind.name} {entity_id!r} does not exist", entity_id=entity_id)
+
+
+def _encode_all(kind: Kind[R], ids: Sequence[str], records: Sequence[R]) -> list[Version[R]]:
+    versions = [
+        Version(i, record, encode(record), 0) for i, record in zip(ids, records, strict=True)
+    ]
+    for row, version in enumerate(versions):
+        if len(version.encoded) > ENTITY_MAX_BYTES:
+            raise InvalidArgument(
+                f"{kind.name} {version.id!r} would take {len(version.encoded):,} bytes, and the"
+                f" limit is {ENTITY_MAX_BYTES >> 20} MiB",
+                field="properties",
+                entity_id=version.id,
+                row=row,
+            )
+    return versions
