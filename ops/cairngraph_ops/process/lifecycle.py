@@ -46,13 +46,13 @@ class Lifecycle:
 
         `while_ready` starts when the servers first are ready, and is cancelled before they stop.
         """
+        gc.set_threshold(*_GC_THRESHOLDS)
         async with servers as service:
             self._service = service
             # Until now a signal ended the process at once, which a long recovery cannot delay.
             for number in (signal.SIGTERM, signal.SIGINT):
                 asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
             gc.freeze()
-            gc.set_threshold(*_GC_THRESHOLDS)
             fault = asyncio.ensure_future(service.wait_failed())
             duties = asyncio.create_task(self._when_ready(service, while_ready))
             tasks = [fault, duties, asyncio.create_task(self._stopping.wait())]

@@ -7,7 +7,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Final
+from typing import Final, TypeVar
 
 import prometheus_client as prometheus
 import uvicorn
@@ -21,7 +21,9 @@ from cairngraph_ops.process import addresses
 from cairngraph_ops.process.installation import installed_version
 
 # A main loop that takes longer than this to answer is not ready.
-_READY_SECONDS: Final = 2
+_MAIN_LOOP_SECONDS: Final = 2
+
+_Result = TypeVar("_Result")
 
 
 class _QuietServer(uvicorn.Server):
@@ -65,23 +67,28 @@ def serve_probes(address: str, role: str, is_ready: Callable[[], bool]) -> Itera
 
 
 def _application(main_loop: asyncio.AbstractEventLoop, is_ready: Callable[[], bool]) -> Starlette:
-    async def ask() -> bool:
-        return is_ready()
+    async def on_main_loop(function: Callable[[], _Result]) -> _Result | None:
+        """Call `function` where the servers' state is at rest; None if that loop is held up."""
+
+        async def call() -> _Result:
+            return function()
+
+        answer = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call(), main_loop))
+        await asyncio.wait([answer], timeout=_MAIN_LOOP_SECONDS)
+        return answer.result() if answer.done() else None
 
     async def livez(_: Request) -> Response:
         return PlainTextResponse("ok\n")
 
     async def readyz(_: Request) -> Response:
-        answer = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(ask(), main_loop))
-        await asyncio.wait([answer], timeout=_READY_SECONDS)
-        if answer.done() and answer.result():
+        if await on_main_loop(is_ready):
             return PlainTextResponse("ok\n")
         return PlainTextResponse("not ready\n", status_code=503)
 
     async def metrics(_: Request) -> Response:
-        return Response(
-            prometheus.generate_latest(), media_type=prometheus.CONTENT_TYPE_PLAIN_0_0_4
-        )
+        # A stall is when the metrics are most wanted, so then they are read from here.
+        text = await on_main_loop(prometheus.generate_latest) or prometheus.generate_latest()
+        return Response(text, media_type=prometheus.CONTENT_TYPE_PLAIN_0_0_4)
 
     return Starlette(
         routes=[Route("/livez", livez), Route("/readyz", readyz), Route("/metrics", metrics)]

@@ -1,0 +1,113 @@
+"""`cairngraph import` against real servers. test_csv.py has the details of the format."""
+
+import subprocess
+from datetime import date
+
+import pytest
+
+from cairngraph import GraphEngine
+from harness import cairngraph, eventually
+from harness.commands import COMMAND
+
+
+@pytest.fixture
+def graph(server, tenant):
+    with GraphEngine(server.target, tenant=tenant) as engine:
+        yield engine
+
+
+@pytest.fixture
+def flags(server, tenant, tmp_path):
+    def flags(**files):
+        arguments = ["import", f"--at={server.target}", f"--tenant={tenant}"]
+        for kind, content in files.items():
+            (tmp_path / f"{kind}.csv").write_text(content)
+            arguments.append(f"--{kind}={tmp_path / kind}.csv")
+        return arguments
+
+    return flags
+
+
+def ring(edge_count):
+    """Return a file of 100 nodes, and the rows of a file of edges that have no ids."""
+    nodes = "id\n" + "".join(f"n{i}\n" for i in range(100))
+    rows = [f"n{i % 100},n{(i + 1) % 100},NEXT,{i}\n" for i in range(edge_count)]
+    return nodes, ["source,target,type,step\n", *rows]
+
+
+def test_values_arrive_with_their_types(graph, flags):
+    nodes = "id,label,code,bays,opened:date,embedding\n"
+    nodes += "007,Site;Hub,NA,3,2024-02-29,1;0\nb,Site,,,,0;1\n"
+    output = cairngraph(*flags(nodes=nodes, edges="source,target,type,km\n007,b,ROAD,1.5\n")).stdout
+    assert "code:string, bays:int" in output
+    assert "Imported 2 nodes and 1 edge " in output
+    node = graph.get_node("007")
+    assert sorted(node.labels) == ["Hub", "Site"]
+    assert list(node.properties.pop("embedding")) == [1, 0]
+    assert node.properties == {"code": "NA", "bays": 3, "opened": date(2024, 2, 29)}
+    assert set(graph.get_node("b").properties) == {"embedding"}
+    assert graph.traverse("007").edges[0].properties == {"km": 1.5}
+    assert graph.vector_search([0, 1], k=1, label="Site")[0].node_id == "b"
+
+
+def test_a_malformed_row_in_any_file_stops_it_before_the_first_write(graph, flags):
+    edges = "~from,~to,~label,km:int\na,a,ROAD,1\na,a,ROAD,far\n"
+    stderr = cairngraph(*flags(nodes="id\na\n", edges=edges), status=1).stderr
+    assert stderr.count("\n") == 1
+    assert "edges.csv, line 3: in column 'km:int', 'far' is not" in stderr
+    assert graph.count_nodes() == 0
+
+
+@pytest.mark.parametrize(
+    ("nodes", "cause"),
+    [
+        ("id,x\na,1\n\ntaken,2\n", "taken"),
+        ("id,x\na,1\n\na,2\n", "'a'"),
+        ("id,label,embedding\na,Doc,1;0\n\nb,Doc,1;0;0\n", "dimension"),
+    ],
+)
+def test_a_row_that_the_server_refuses_is_named_by_line(graph, flags, nodes, cause):
+    graph.add_node("taken")
+    stderr = cairngraph(*flags(nodes=nodes), status=1).stderr
+    assert "nodes.csv, line 4: " in stderr
+    assert cause in stderr
+    assert graph.count_nodes() == 1
+
+
+def test_deleting_a_refused_row_and_running_again_repeats_nothing(graph, flags):
+    nodes, rows = ring(20_000)
+    broken = [*rows[:9_000], "n1,nowhere,NEXT,0\n", *rows[9_000:]]
+    stderr = cairngraph(*flags(nodes=nodes, edges="".join(broken)), status=1).stderr
+    assert "edges.csv, line 9001: " in stderr
+    assert "nowhere" in stderr
+    assert 0 < graph.count_edges() < 20_000
+    cairngraph(*flags(nodes=nodes, edges="".join(rows)))
+    assert graph.count_edges() == 20_000
+
+
+def test_a_killed_import_run_again_repeats_nothing(graph, flags):
+    nodes, rows = ring(60_000)
+    arguments = flags(nodes=nodes, edges="".join(rows))
+    with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as first:
+        try:
+            eventually(graph.count_edges)
+        finally:
+            first.kill()
+    assert "Skipped" in cairngraph(*arguments).stdout
+    assert (graph.count_nodes(), graph.count_edges()) == (100, 60_000)
+
+
+def test_a_repeat_says_so_and_a_new_import_id_writes_anew(graph, flags):
+    arguments = flags(nodes="id\na\n")
+    cairngraph(*arguments)
+    graph.delete_node("a")
+    assert "Skipped 1 row " in cairngraph(*arguments).stdout
+    assert graph.count_nodes() == 0
+    assert "Imported 1 node " in cairngraph(*arguments, "--import-id", "second").stdout
+    assert graph.count_nodes() == 1
+
+
+def test_mistakes_in_the_command(flags, tmp_path):
+    assert "does not exist" in cairngraph(*flags(), "--nodes", tmp_path / "x", status=1).stderr
+    assert "at least one file" in cairngraph(*flags(), status=2).stderr
+    assert "grpc://" in cairngraph("import", "--at", "localhost:1", status=2).stderr
