@@ -3,12 +3,32 @@
 Unless the error is `OutcomeUnknown` or `Internal`, the call that raised it wrote nothing.
 """
 
+from dataclasses import asdict, dataclass
 from typing import ClassVar, Final
 
 from grpc import StatusCode
 
 from cairngraph.v1 import error_pb2
 from cairngraph.v1.error_pb2 import ErrorDetail, ErrorKind
+
+
+@dataclass(frozen=True, slots=True)
+class QueryFault:
+    """What is wrong with a Cypher statement, in openCypher's terms.
+
+    Attributes:
+        category: Such as "SyntaxError" or "TypeError".
+        code: Such as "UndefinedVariable".
+        line: From 1, or 0 if the fault is at no one place.
+        column: Likewise.
+        at_runtime: It was found while the statement ran, and not before.
+    """
+
+    category: str
+    code: str
+    line: int = 0
+    column: int = 0
+    at_runtime: bool = False
 
 
 class CairnGraphError(Exception):
@@ -19,19 +39,30 @@ class CairnGraphError(Exception):
         field: The argument or property at fault, or "".
         entity_id: The node or edge at fault, or "".
         row: The row of a batch at fault, from 0, or None.
+        retry_after_seconds: How long to wait before trying again, or 0 if that is not known.
+        query: What is wrong with the Cypher statement, or None if none is at fault.
     """
 
     kind: ClassVar[ErrorKind.ValueType] = error_pb2.ERROR_KIND_UNSPECIFIED
     status: ClassVar[StatusCode] = StatusCode.UNKNOWN
 
     def __init__(
-        self, message: str, *, field: str = "", entity_id: str = "", row: int | None = None
+        self,
+        message: str,
+        *,
+        field: str = "",
+        entity_id: str = "",
+        row: int | None = None,
+        retry_after_seconds: float = 0,
+        query: QueryFault | None = None,
     ) -> None:
         super().__init__(message)
         self.message = message
         self.field = field
         self.entity_id = entity_id
         self.row = row
+        self.retry_after_seconds = retry_after_seconds
+        self.query = query
 
     def to_detail(self) -> ErrorDetail:
         """Return the error as it travels on the wire."""
@@ -41,6 +72,8 @@ class CairnGraphError(Exception):
             field=_encodable(self.field),
             entity_id=_encodable(self.entity_id),
             row=self.row,
+            retry_after_milliseconds=round(1000 * self.retry_after_seconds),
+            query=error_pb2.QueryFault(**asdict(self.query)) if self.query else None,
         )
 
 
@@ -106,6 +139,12 @@ class ResourceExhausted(CairnGraphError):
     status = StatusCode.RESOURCE_EXHAUSTED
 
 
+class Overloaded(ResourceExhausted):
+    """The server has too much to do. It is safe to try again, after `retry_after_seconds`."""
+
+    kind = error_pb2.ERROR_KIND_OVERLOADED
+
+
 class Unavailable(CairnGraphError):
     """No server could take the call. It is safe to try again."""
 
@@ -149,11 +188,15 @@ _BY_KIND: Final[dict[ErrorKind.ValueType, type[CairnGraphError]]] = {
 
 def from_detail(detail: ErrorDetail) -> CairnGraphError:
     """Return the error that `detail` describes; the base class if its kind is newer than us."""
+    fault = detail.query
+    query = QueryFault(fault.category, fault.code, fault.line, fault.column, fault.at_runtime)
     return _BY_KIND.get(detail.kind, CairnGraphError)(
         detail.message,
         field=detail.field,
         entity_id=detail.entity_id,
         row=detail.row if detail.HasField("row") else None,
+        retry_after_seconds=detail.retry_after_milliseconds / 1000,
+        query=query if detail.HasField("query") else None,
     )
 
 

@@ -34,8 +34,15 @@ TRAVERSAL_MAX_EDGES: Final = 200_000
 SEARCH_MAX_HITS: Final = 10_000  # k times the number of queries
 AS_OF_MAX_AHEAD_SECONDS: Final = 60
 
+# One Cypher statement.
+QUERY_MAX_BYTES: Final = 1 * _MIB
+QUERY_MAX_DEPTH: Final = 100  # expressions, patterns and subqueries inside each other
+QUERY_MEMORY_DEFAULT_BYTES: Final = 256 * _MIB
+QUERY_MEMORY_MAX_BYTES: Final = 2048 * _MIB
+
 # One router, one tenant and one cluster.
 SESSION_MAX_CALLS: Final = 10_000  # in flight at once
 OPEN_TRANSACTIONS_MAX: Final = 10_000
 VECTOR_INDEXES_MAX: Final = 256
+INDEXES_MAX: Final = 256  # property indexes and constraints
 SHARDS_MAX: Final = 256

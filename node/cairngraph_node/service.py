@@ -13,6 +13,7 @@ from cairngraph_core.cluster.link import LocalLink, NotLeader
 from cairngraph_core.rpc.server import as_reportable
 from cairngraph_node.meta.group import Meta
 from cairngraph_node.queries import scans
+from cairngraph_node.queries.fragments.run import run_fragment
 from cairngraph_node.queries.search import search
 from cairngraph_node.queries.view import View
 from cairngraph_node.queries.walk import walk
@@ -45,6 +46,7 @@ class NodeService:
             "count_edges": self._query(scans.count_edges),
             "walk": self._query(walk),
             "search": self._query(search),
+            "run_fragment": self._query(run_fragment),
         }
 
     async def answer(self, call: pb.Call) -> pb.Reply:

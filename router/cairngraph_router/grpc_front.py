@@ -94,7 +94,7 @@ class _Session:
         self._tenant = tenant
 
     def receive(self, frame: pb.SessionRequest) -> None:
-        if not frame.calls:
+        if not frame.calls and not frame.cancelled:
             self.stream.outbox.put(pb.SessionResponse())
         for call in frame.calls:
             operation = OPERATIONS.get(call.WhichOneof("request") or "")
@@ -105,6 +105,8 @@ class _Session:
                 self._refuse(call, ResourceExhausted(reason))
             else:
                 self.stream.start(call.id, self._answer(operation, call))
+        for call_id in frame.cancelled:
+            self.stream.cancel(call_id)
 
     async def _answer(self, operation: Operation, call: pb.Call) -> None:
         async def send_part(part: Message) -> None:

@@ -24,15 +24,17 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63\x61irngraph/v1/error.proto\x12\rcairngraph.v1\"\x82\x01\n\x0b\x45rrorDetail\x12&\n\x04kind\x18\x01 \x01(\x0e\x32\x18.cairngraph.v1.ErrorKind\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05\x66ield\x18\x03 \x01(\t\x12\x11\n\tentity_id\x18\x04 \x01(\t\x12\x10\n\x03row\x18\x05 \x01(\rH\x00\x88\x01\x01\x42\x06\n\x04_row*\xb6\x03\n\tErrorKind\x12\x1a\n\x16\x45RROR_KIND_UNSPECIFIED\x10\x00\x12\x1f\n\x1b\x45RROR_KIND_INVALID_ARGUMENT\x10\x01\x12\x18\n\x14\x45RROR_KIND_NOT_FOUND\x10\x02\x12\x1d\n\x19\x45RROR_KIND_ALREADY_EXISTS\x10\x03\x12\x17\n\x13\x45RROR_KIND_CONFLICT\x10\x04\x12\x1f\n\x1b\x45RROR_KIND_VERSION_CONFLICT\x10\x05\x12 \n\x1c\x45RROR_KIND_PERMISSION_DENIED\x10\x06\x12\"\n\x1e\x45RROR_KIND_FAILED_PRECONDITION\x10\x07\x12\x19\n\x15\x45RROR_KIND_LEASE_LOST\x10\x08\x12!\n\x1d\x45RROR_KIND_RESOURCE_EXHAUSTED\x10\t\x12\x1a\n\x16\x45RROR_KIND_UNAVAILABLE\x10\n\x12 \n\x1c\x45RROR_KIND_DEADLINE_EXCEEDED\x10\x0b\x12\x1e\n\x1a\x45RROR_KIND_OUTCOME_UNKNOWN\x10\x0c\x12\x17\n\x13\x45RROR_KIND_INTERNAL\x10\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63\x61irngraph/v1/error.proto\x12\rcairngraph.v1\"\xce\x01\n\x0b\x45rrorDetail\x12&\n\x04kind\x18\x01 \x01(\x0e\x32\x18.cairngraph.v1.ErrorKind\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\r\n\x05\x66ield\x18\x03 \x01(\t\x12\x11\n\tentity_id\x18\x04 \x01(\t\x12\x10\n\x03row\x18\x05 \x01(\rH\x00\x88\x01\x01\x12 \n\x18retry_after_milliseconds\x18\x06 \x01(\r\x12(\n\x05query\x18\x07 \x01(\x0b\x32\x19.cairngraph.v1.QueryFaultB\x06\n\x04_row\"^\n\nQueryFault\x12\x10\n\x08\x63\x61tegory\x18\x01 \x01(\t\x12\x0c\n\x04\x63ode\x18\x02 \x01(\t\x12\x0c\n\x04line\x18\x03 \x01(\r\x12\x0e\n\x06\x63olumn\x18\x04 \x01(\r\x12\x12\n\nat_runtime\x18\x05 \x01(\x08*\xd1\x03\n\tErrorKind\x12\x1a\n\x16\x45RROR_KIND_UNSPECIFIED\x10\x00\x12\x1f\n\x1b\x45RROR_KIND_INVALID_ARGUMENT\x10\x01\x12\x18\n\x14\x45RROR_KIND_NOT_FOUND\x10\x02\x12\x1d\n\x19\x45RROR_KIND_ALREADY_EXISTS\x10\x03\x12\x17\n\x13\x45RROR_KIND_CONFLICT\x10\x04\x12\x1f\n\x1b\x45RROR_KIND_VERSION_CONFLICT\x10\x05\x12 \n\x1c\x45RROR_KIND_PERMISSION_DENIED\x10\x06\x12\"\n\x1e\x45RROR_KIND_FAILED_PRECONDITION\x10\x07\x12\x19\n\x15\x45RROR_KIND_LEASE_LOST\x10\x08\x12!\n\x1d\x45RROR_KIND_RESOURCE_EXHAUSTED\x10\t\x12\x1a\n\x16\x45RROR_KIND_UNAVAILABLE\x10\n\x12 \n\x1c\x45RROR_KIND_DEADLINE_EXCEEDED\x10\x0b\x12\x1e\n\x1a\x45RROR_KIND_OUTCOME_UNKNOWN\x10\x0c\x12\x17\n\x13\x45RROR_KIND_INTERNAL\x10\r\x12\x19\n\x15\x45RROR_KIND_OVERLOADED\x10\x0e\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cairngraph.v1.error_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ERRORKIND']._serialized_start=178
-  _globals['_ERRORKIND']._serialized_end=616
+  _globals['_ERRORKIND']._serialized_start=350
+  _globals['_ERRORKIND']._serialized_end=815
   _globals['_ERRORDETAIL']._serialized_start=45
-  _globals['_ERRORDETAIL']._serialized_end=175
+  _globals['_ERRORDETAIL']._serialized_end=251
+  _globals['_QUERYFAULT']._serialized_start=253
+  _globals['_QUERYFAULT']._serialized_end=347
 # @@protoc_insertion_point(module_scope)

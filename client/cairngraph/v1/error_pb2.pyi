@@ -10,10 +10,10 @@ import builtins as _builtins
 import sys
 import typing as _typing
 
-if sys.version_info >= (3, 10):
-    from typing import TypeAlias as _TypeAlias
+if sys.version_info >= (3, 11):
+    from typing import TypeAlias as _TypeAlias, Never as _Never
 else:
-    from typing_extensions import TypeAlias as _TypeAlias
+    from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -41,7 +41,7 @@ class _ErrorKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorKind.V
     ERROR_KIND_LEASE_LOST: _ErrorKind.ValueType  # 8
     """FAILED_PRECONDITION. A lease ran out before its holder finished."""
     ERROR_KIND_RESOURCE_EXHAUSTED: _ErrorKind.ValueType  # 9
-    """RESOURCE_EXHAUSTED. The answer or the transaction would be too large, or the server is full."""
+    """RESOURCE_EXHAUSTED. The answer or the transaction would be too large."""
     ERROR_KIND_UNAVAILABLE: _ErrorKind.ValueType  # 10
     """UNAVAILABLE. Try again, here or at another router."""
     ERROR_KIND_DEADLINE_EXCEEDED: _ErrorKind.ValueType  # 11
@@ -50,6 +50,8 @@ class _ErrorKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorKind.V
     """UNKNOWN. The write may or may not commit. Send it again with the same request id to find out."""
     ERROR_KIND_INTERNAL: _ErrorKind.ValueType  # 13
     """INTERNAL. A fault in the server, whose log has the cause."""
+    ERROR_KIND_OVERLOADED: _ErrorKind.ValueType  # 14
+    """RESOURCE_EXHAUSTED. The server has too much to do. Try again after `retry_after_milliseconds`."""
 
 class ErrorKind(_ErrorKind, metaclass=_ErrorKindEnumTypeWrapper):
     """Each kind names the gRPC status that goes with it."""
@@ -72,7 +74,7 @@ ERROR_KIND_FAILED_PRECONDITION: ErrorKind.ValueType  # 7
 ERROR_KIND_LEASE_LOST: ErrorKind.ValueType  # 8
 """FAILED_PRECONDITION. A lease ran out before its holder finished."""
 ERROR_KIND_RESOURCE_EXHAUSTED: ErrorKind.ValueType  # 9
-"""RESOURCE_EXHAUSTED. The answer or the transaction would be too large, or the server is full."""
+"""RESOURCE_EXHAUSTED. The answer or the transaction would be too large."""
 ERROR_KIND_UNAVAILABLE: ErrorKind.ValueType  # 10
 """UNAVAILABLE. Try again, here or at another router."""
 ERROR_KIND_DEADLINE_EXCEEDED: ErrorKind.ValueType  # 11
@@ -81,6 +83,8 @@ ERROR_KIND_OUTCOME_UNKNOWN: ErrorKind.ValueType  # 12
 """UNKNOWN. The write may or may not commit. Send it again with the same request id to find out."""
 ERROR_KIND_INTERNAL: ErrorKind.ValueType  # 13
 """INTERNAL. A fault in the server, whose log has the cause."""
+ERROR_KIND_OVERLOADED: ErrorKind.ValueType  # 14
+"""RESOURCE_EXHAUSTED. The server has too much to do. Try again after `retry_after_milliseconds`."""
 Global___ErrorKind: _TypeAlias = ErrorKind  # noqa: Y015
 
 @_typing.final
@@ -96,6 +100,8 @@ class ErrorDetail(_message.Message):
     FIELD_FIELD_NUMBER: _builtins.int
     ENTITY_ID_FIELD_NUMBER: _builtins.int
     ROW_FIELD_NUMBER: _builtins.int
+    RETRY_AFTER_MILLISECONDS_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
     kind: Global___ErrorKind.ValueType
     message: _builtins.str
     """What was wrong, for people."""
@@ -105,6 +111,12 @@ class ErrorDetail(_message.Message):
     """The node or edge at fault, if there is one."""
     row: _builtins.int
     """The row of AddNodes or AddEdges at fault, from 0, if it is known."""
+    retry_after_milliseconds: _builtins.int
+    """With OVERLOADED, how long to wait before trying again."""
+    @_builtins.property
+    def query(self) -> Global___QueryFault:
+        """Set if a Cypher statement is at fault."""
+
     def __init__(
         self,
         *,
@@ -113,13 +125,52 @@ class ErrorDetail(_message.Message):
         field: _builtins.str = ...,
         entity_id: _builtins.str = ...,
         row: _builtins.int | None = ...,
+        retry_after_milliseconds: _builtins.int = ...,
+        query: Global___QueryFault | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_row", b"_row", "row", b"row"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_row", b"_row", "query", b"query", "row", b"row"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_row", b"_row", "entity_id", b"entity_id", "field", b"field", "kind", b"kind", "message", b"message", "row", b"row"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_row", b"_row", "entity_id", b"entity_id", "field", b"field", "kind", b"kind", "message", b"message", "query", b"query", "retry_after_milliseconds", b"retry_after_milliseconds", "row", b"row"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__row: _TypeAlias = _typing.Literal["row"]  # noqa: Y015
     _WhichOneofArgType__row: _TypeAlias = _typing.Literal["_row", b"_row"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__row) -> _WhichOneofReturnType__row | None: ...
 
 Global___ErrorDetail: _TypeAlias = ErrorDetail  # noqa: Y015
+
+@_typing.final
+class QueryFault(_message.Message):
+    """What is wrong with a Cypher statement, in openCypher's terms."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CATEGORY_FIELD_NUMBER: _builtins.int
+    CODE_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
+    COLUMN_FIELD_NUMBER: _builtins.int
+    AT_RUNTIME_FIELD_NUMBER: _builtins.int
+    category: _builtins.str
+    """Such as SyntaxError, TypeError or ConstraintVerificationFailed."""
+    code: _builtins.str
+    """Such as UndefinedVariable."""
+    line: _builtins.int
+    """From 1. Zero if the fault is at no one place."""
+    column: _builtins.int
+    at_runtime: _builtins.bool
+    """It was found while the statement ran, and not before."""
+    def __init__(
+        self,
+        *,
+        category: _builtins.str = ...,
+        code: _builtins.str = ...,
+        line: _builtins.int = ...,
+        column: _builtins.int = ...,
+        at_runtime: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["at_runtime", b"at_runtime", "category", b"category", "code", b"code", "column", b"column", "line", b"line"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QueryFault: _TypeAlias = QueryFault  # noqa: Y015

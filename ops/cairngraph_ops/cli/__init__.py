@@ -13,9 +13,12 @@ from typing import Annotated
 import typer
 
 from cairngraph_ops.bench.command import bench
+from cairngraph_ops.chaos.command import chaos
 from cairngraph_ops.cli import cluster, servers
 from cairngraph_ops.cli.demo import demo
+from cairngraph_ops.cli.exporting import export
 from cairngraph_ops.cli.importing import import_files
+from cairngraph_ops.cli.query import query
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
@@ -23,6 +26,9 @@ app.command()(servers.serve)
 app.command()(servers.node)
 app.command()(servers.router)
 app.command("import")(import_files)
+app.command()(export)
+app.command()(query)
+app.command()(chaos)
 app.command()(bench)
 app.add_typer(cluster.app, name="cluster")
 

@@ -16,10 +16,10 @@ from cairngraph.errors import CairnGraphError, DeadlineExceeded, OutcomeUnknown
 from cairngraph.limits import DEFAULT_DEADLINE_SECONDS
 from cairngraph.v1 import cluster_service_pb2, graph_service_pb2
 from cairngraph_core.rpc.server import as_reportable
-from cairngraph_router.operations import cluster, entities, queries, transactions
+from cairngraph_router.operations import cluster, cypher, entities, queries, transactions
 from cairngraph_router.operations.context import Context
 
-_MODULES: Final = (cluster, entities, queries, transactions)
+_MODULES: Final = (cluster, cypher, entities, queries, transactions)
 _SERVICES: Final = (
     graph_service_pb2.DESCRIPTOR.services_by_name["GraphService"],
     cluster_service_pb2.DESCRIPTOR.services_by_name["ClusterService"],

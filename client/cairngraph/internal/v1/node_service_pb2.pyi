@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from cairngraph.internal.v1 import fragment_pb2 as _fragment_pb2
 from cairngraph.internal.v1 import log_pb2 as _log_pb2
 from cairngraph.internal.v1 import state_pb2 as _state_pb2
 from cairngraph.v1 import error_pb2 as _error_pb2
@@ -141,6 +142,7 @@ class Call(_message.Message):
     COUNT_EDGES_FIELD_NUMBER: _builtins.int
     WALK_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
+    RUN_FRAGMENT_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     cluster_id: _builtins.int
     """A server of another cluster refuses the call, unless it is `describe`."""
@@ -184,6 +186,8 @@ class Call(_message.Message):
     def walk(self) -> Global___WalkRequest: ...
     @_builtins.property
     def search(self) -> Global___SearchRequest: ...
+    @_builtins.property
+    def run_fragment(self) -> Global___RunFragmentRequest: ...
     def __init__(
         self,
         *,
@@ -205,12 +209,13 @@ class Call(_message.Message):
         count_edges: Global___CountEdgesRequest | None = ...,
         walk: Global___WalkRequest | None = ...,
         search: Global___SearchRequest | None = ...,
+        run_fragment: Global___RunFragmentRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "inquire", b"inquire", "prepare", b"prepare", "request", b"request", "resolve", b"resolve", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "inquire", b"inquire", "prepare", b"prepare", "request", b"request", "resolve", b"resolve", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "request", b"request", "resolve", b"resolve", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "request", b"request", "resolve", b"resolve", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -238,6 +243,7 @@ class Reply(_message.Message):
     COUNT_EDGES_FIELD_NUMBER: _builtins.int
     WALK_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
+    RUN_FRAGMENT_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     @_builtins.property
     def error(self) -> _error_pb2.ErrorDetail: ...
@@ -273,6 +279,8 @@ class Reply(_message.Message):
     def walk(self) -> Global___WalkResponse: ...
     @_builtins.property
     def search(self) -> Global___SearchResponse: ...
+    @_builtins.property
+    def run_fragment(self) -> _fragment_pb2.FragmentResult: ...
     def __init__(
         self,
         *,
@@ -294,12 +302,13 @@ class Reply(_message.Message):
         count_edges: Global___CountEdgesResponse | None = ...,
         walk: Global___WalkResponse | None = ...,
         search: Global___SearchResponse | None = ...,
+        run_fragment: _fragment_pb2.FragmentResult | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "resolve", b"resolve", "response", b"response", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "resolve", b"resolve", "response", b"response", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "resolve", b"resolve", "response", b"response", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "resolve", b"resolve", "response", b"response", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 
@@ -1118,3 +1127,29 @@ class SearchResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SearchResponse: _TypeAlias = SearchResponse  # noqa: Y015
+
+@_typing.final
+class RunFragmentRequest(_message.Message):
+    """Runs part of a query's plan where the data is."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VIEW_FIELD_NUMBER: _builtins.int
+    FRAGMENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def view(self) -> Global___View: ...
+    @_builtins.property
+    def fragment(self) -> _fragment_pb2.Fragment: ...
+    def __init__(
+        self,
+        *,
+        view: Global___View | None = ...,
+        fragment: _fragment_pb2.Fragment | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fragment", b"fragment", "view", b"view"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fragment", b"fragment", "view", b"view"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunFragmentRequest: _TypeAlias = RunFragmentRequest  # noqa: Y015

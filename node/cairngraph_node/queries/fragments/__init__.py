@@ -1,0 +1,1 @@
+"""Runs the fragments of a query's plan."""

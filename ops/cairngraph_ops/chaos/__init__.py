@@ -1,0 +1,1 @@
+"""Faults, and checks of what survives them."""

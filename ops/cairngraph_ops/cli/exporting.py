@@ -1,0 +1,5 @@
+"""`export`."""
+
+
+def export() -> None:
+    """Write the graph to files."""

@@ -1,0 +1,5 @@
+"""`query`."""
+
+
+def query() -> None:
+    """Run a Cypher statement."""
