@@ -1,7 +1,7 @@
 """Puts a process together from a server, a router or both, on the real machine."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,7 @@ from prometheus_client import Gauge
 
 from cairngraph.limits import REQUEST_MAX_BYTES
 from cairngraph_core.cluster.directory import Directory
+from cairngraph_core.cluster.link import Network
 from cairngraph_core.host import Host
 from cairngraph_core.rpc.client import GrpcNetwork
 from cairngraph_core.rpc.server import listen as listen_for_grpc
@@ -19,8 +20,8 @@ from cairngraph_node.consensus.solo import Solo
 from cairngraph_node.grpc_front import grpc_services
 from cairngraph_node.server import Server, ServerOptions
 from cairngraph_node.service import NodeService
-from cairngraph_node.storage.files import DiskFiles, exclusive_directory
-from cairngraph_node.storage.store import RocksStores
+from cairngraph_node.storage.files import DiskFiles, Files, exclusive_directory
+from cairngraph_node.storage.store import RocksStores, Stores
 from cairngraph_router.grpc_front import GrpcFront
 from cairngraph_router.router import Router
 
@@ -45,12 +46,26 @@ class Service:
         return await asyncio.shield(self._failure)
 
 
+@dataclass(frozen=True, slots=True)
+class Platform:
+    """What a process runs on. No flag changes it: only a launcher of another program can."""
+
+    make_host: Callable[[Network], Host] = Host.system
+    make_files: Callable[[Path], Files] = DiskFiles
+    make_stores: Callable[[Path], Stores] = RocksStores
+
+
+REAL: Final = Platform()
+
+
 @asynccontextmanager
-async def standalone(data: Path, listen: str, shards: int | None) -> AsyncIterator[Service]:
+async def standalone(
+    data: Path, listen: str, shards: int | None, platform: Platform = REAL
+) -> AsyncIterator[Service]:
     """Run a router and a server that is a cluster by itself."""
     async with AsyncExitStack() as stack:
-        host = _host(stack)
-        server = _server(stack, host, data, ServerOptions(1, {1: _IN_PROCESS}, shards), Solo)
+        host, options = _host(stack, platform), ServerOptions(1, {1: _IN_PROCESS}, shards)
+        server = _server(stack, platform, host, data, options, Solo)
         directory = Directory(host, seeds=[_IN_PROCESS])
         directory.attach(_IN_PROCESS, NodeService(server).link)
         await server.start()
@@ -65,12 +80,11 @@ async def standalone(data: Path, listen: str, shards: int | None) -> AsyncIterat
 
 @asynccontextmanager
 async def node(
-    data: Path, server_id: int, listen: str, peers: Mapping[int, str], shards: int
+    data: Path, listen: str, options: ServerOptions, platform: Platform = REAL
 ) -> AsyncIterator[Service]:
     """Run one server of a cluster. It listens at once, and is ready once it has joined."""
     async with AsyncExitStack() as stack:
-        options = ServerOptions(server_id, peers, shards)
-        server = _server(stack, _host(stack), data, options, raft_engine())
+        server = _server(stack, platform, _host(stack, platform), data, options, raft_engine())
         address = await stack.enter_async_context(
             listen_for_grpc(listen, grpc_services(NodeService(server)), server.is_ready, _UNLIMITED)
         )
@@ -79,26 +93,33 @@ async def node(
 
 
 @asynccontextmanager
-async def router(listen: str, nodes: Sequence[str]) -> AsyncIterator[Service]:
+async def router(
+    listen: str, nodes: Sequence[str], platform: Platform = REAL
+) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
-        host = _host(stack)
+        host = _host(stack, platform)
         running = Router(host, Directory(host, seeds=nodes))
         address, front = await _router(stack, running, listen, running.is_ready)
         never = asyncio.get_running_loop().create_future()
         yield Service(address, running.is_ready, front.idle_seconds, never)
 
 
-def _host(stack: AsyncExitStack) -> Host:
+def _host(stack: AsyncExitStack, platform: Platform) -> Host:
     network = GrpcNetwork()
     stack.push_async_callback(network.close)
-    return Host.system(network)
+    return platform.make_host(network)
 
 
 def _server(
-    stack: AsyncExitStack, host: Host, data: Path, options: ServerOptions, engine: EngineFactory
+    stack: AsyncExitStack,
+    platform: Platform,
+    host: Host,
+    data: Path,
+    options: ServerOptions,
+    engine: EngineFactory,
 ) -> Server:
     stack.enter_context(exclusive_directory(data))
-    server = Server(options, host, DiskFiles(data), RocksStores(data), engine)
+    server = Server(options, host, platform.make_files(data), platform.make_stores(data), engine)
     stack.push_async_callback(server.stop)
     _VECTORS_UNINDEXED.set_function(lambda: server.graphs.vector_backlog())
     return server

@@ -18,7 +18,7 @@ from cairngraph_core.tasks import settle
 from cairngraph_node.consensus import machine as stored
 from cairngraph_node.consensus.engine import COMMAND, EngineFactory, Message, Ready, server_of
 from cairngraph_node.consensus.machine import Batch, Machine
-from cairngraph_node.storage.files import StorageFault
+from cairngraph_node.storage.files import Damage
 from cairngraph_node.storage.log import Append, Base, Entry, Log, Recovered
 from cairngraph_node.storage.store import Store
 
@@ -56,7 +56,7 @@ class Replica:
         self.leader = 0  # a server id
         self.leading_term = 0  # set while it leads and has applied all that earlier leaders wrote
         if not self.base.index <= self.applied <= self.base.index + len(logged.entries):
-            raise StorageFault(
+            raise Damage(
                 f"group {self.group} is damaged: its store is at entry {self.applied}, and its log"
                 f" runs from {self.base.index} to {self.base.index + len(logged.entries)}"
             )

@@ -9,5 +9,5 @@ The log is the only thing that is synced for a write. RocksDB runs with its own 
 any suffix of its writes in a crash; each write carries the index of its entry, so the log replays
 exactly what is missing. In turn, the log is trimmed only up to what RocksDB has flushed.
 
-Damage is never repaired in place. It raises `StorageFault`, which stops the server.
+Damage is never repaired in place. It raises `Damage`, which stops the server.
 """

@@ -20,7 +20,11 @@ _FULL_SYNC: Final[int | None] = getattr(fcntl, "F_FULLFSYNC", None)
 
 
 class StorageFault(FailedPrecondition):
-    """The disk failed, or what it holds is damaged. The server cannot go on."""
+    """The disk failed. The server cannot go on."""
+
+
+class Damage(StorageFault):
+    """What the disk holds is not what was written to it, and starting again will not help."""
 
 
 class File(Protocol):
@@ -78,7 +82,7 @@ def read_document(files: Files, path: str, shape: type[Document]) -> Document | 
         return None
     line, _, checksum = content.partition(b"\n")
     if checksum != b"%08x\n" % crc32(line):
-        raise StorageFault(f"{files.describe(path)} is damaged: its checksum is wrong")
+        raise Damage(f"{files.describe(path)} is damaged: its checksum is wrong")
     return msgspec.json.decode(line, type=shape)
 
 

@@ -5,7 +5,7 @@ from typing import Final
 import msgspec
 
 from cairngraph.errors import FailedPrecondition
-from cairngraph_node.storage.files import Files, StorageFault, read_document, write_document
+from cairngraph_node.storage.files import Damage, Files, read_document, write_document
 
 FORMAT: Final = 1
 _PATH: Final = "identity"
@@ -25,7 +25,7 @@ def read_identity(files: Files) -> Identity | None:
     versioned = read_document(files, _PATH, _Versioned)
     if versioned is None:
         if files.names("log") or files.names("groups"):
-            raise StorageFault(
+            raise Damage(
                 f"{files.describe(_PATH)} is missing, though log/ or groups/ is there;"
                 " restore it, or use an empty directory"
             )

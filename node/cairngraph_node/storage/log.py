@@ -16,7 +16,7 @@ from prometheus_client import Gauge, Histogram
 
 from cairngraph_core.host import Host
 from cairngraph_core.tasks import settle
-from cairngraph_node.storage.files import Files, StorageFault
+from cairngraph_node.storage.files import Damage, Files
 from cairngraph_node.storage.segments import DIRECTORY, Segments
 
 Entry: TypeAlias = tuple[int, int, int, bytes]  # index, term, kind and data
@@ -114,7 +114,7 @@ class Log:
     def _after(self, base: Base, entries: list[Entry]) -> list[Entry]:
         kept = [entry for entry in entries if entry[0] > base.index]
         if kept and kept[0][0] != base.index + 1:
-            raise StorageFault(
+            raise Damage(
                 f"{self._files.describe(DIRECTORY)} is damaged: group {base.group} lacks entries"
                 f" {base.index + 1} to {kept[0][0] - 1}"
             )

@@ -19,7 +19,7 @@ from zlib import crc32
 
 import msgspec
 
-from cairngraph_node.storage.files import File, Files, StorageFault, read_document, write_document
+from cairngraph_node.storage.files import Damage, File, Files, read_document, write_document
 
 DIRECTORY: Final = "log"
 _MANIFEST: Final = f"{DIRECTORY}/manifest"
@@ -63,7 +63,7 @@ class Segments:
         """Yield each payload with its segment's number, then start a segment to write in."""
         listed = read_document(self._files, _MANIFEST, list[Segment])
         if not listed:
-            raise StorageFault(f"{self._files.describe(_MANIFEST)} is missing")
+            raise Damage(f"{self._files.describe(_MANIFEST)} is missing")
         self.listed = listed
         self._sequence = listed[0].first_sequence
         for segment, following in zip(listed, [*listed[1:], None], strict=True):
@@ -140,8 +140,8 @@ class Segments:
             if f"{DIRECTORY}/{name}" not in wanted:
                 self._files.remove(f"{DIRECTORY}/{name}")
 
-    def _damaged(self, segment: Segment, reason: str) -> StorageFault:
-        return StorageFault(f"{self._files.describe(segment.path)} is damaged: {reason}")
+    def _damaged(self, segment: Segment, reason: str) -> Damage:
+        return Damage(f"{self._files.describe(segment.path)} is damaged: {reason}")
 
 
 def _parse(content: bytes, offset: int, salt: int) -> tuple[int, memoryview] | None:

@@ -1,18 +1,20 @@
 """An ordered map of bytes, which holds one replica's state."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Final, Protocol, TypeAlias
 
 import rocksdict
 
-from cairngraph_node.storage.files import StorageFault
+from cairngraph_node.storage.files import Damage, StorageFault
 
 Item: TypeAlias = tuple[bytes, bytes]
 
 _MIB: Final = 1024 * 1024
 _WRITE_BUFFER_BYTES: Final = 16 * _MIB  # also bounds what a restart replays from the log
 _BLOCK_CACHE_BYTES: Final = 64 * _MIB
+_SIGNS_OF_DAMAGE: Final = re.compile("Corruption|does not exist|No such file")
 
 
 class Store(Protocol):
@@ -137,4 +139,5 @@ class RocksStore:
             raise self._fault("read", error) from error
 
     def _fault(self, action: str, error: Exception) -> StorageFault:
-        return StorageFault(f"cannot {action} {self._path}: {error}")
+        fault = Damage if _SIGNS_OF_DAMAGE.search(str(error)) else StorageFault
+        return fault(f"cannot {action} {self._path}: {error}")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import uvloop
 
+from cairngraph_node.server import ServerOptions
 from cairngraph_ops import wiring
 from cairngraph_ops.process import addresses
 from cairngraph_ops.process.directory import Claim, claim_directory, refuse_cluster_directory
@@ -24,7 +25,8 @@ def run_node(
     data: Path, server_id: int, listen: str, http: str, peers: Mapping[int, str], shards: int
 ) -> None:
     refuse_cluster_directory(data)
-    uvloop.run(_run("node", wiring.node(data, server_id, listen, peers, shards), http))
+    options = ServerOptions(server_id, peers, shards)
+    uvloop.run(_run("node", wiring.node(data, listen, options), http))
 
 
 def run_router(listen: str, http: str, nodes: Sequence[str]) -> None:
