@@ -166,6 +166,20 @@ def paths_of(predicate: Predicate) -> Iterator[Path]:
             yield from paths_of(predicate.term)
 
 
+def required_terms(predicate: Predicate) -> Iterator[Predicate]:
+    """Yield the terms that must each admit a node for `predicate` to."""
+    if isinstance(predicate, AllOf):
+        for term in predicate.terms:
+            yield from required_terms(term)
+    else:
+        yield predicate
+
+
+def equalities_of(predicate: Predicate) -> list[OneOf]:
+    """Return the required terms that can be answered by looking values up."""
+    return [term for term in required_terms(predicate) if isinstance(term, OneOf)]
+
+
 def _children(message: graph_pb2.Filter) -> list[graph_pb2.Filter]:
     if message.HasField("negation"):
         return [message.negation]

@@ -102,6 +102,10 @@ class EdgeTable:
         served = self._nodes.shard[rows["source"]] == rows["shard"]
         return rows.compress(served & shards[rows["shard"]])
 
+    def type_names(self, rows: Rows) -> list[str]:
+        names: list[str] = np.array(list(self._types), object)[rows["type"]].tolist()
+        return names
+
     def of_types(self, rows: Rows, edge_types: Sequence[str]) -> Mask:
         if not edge_types:
             return np.ones(len(rows), bool)

@@ -18,6 +18,7 @@ class NodeTable:
         self._shard_count = shard_count
         self.numbers: dict[str, int] = {}
         self.ids = np.zeros(0, object)
+        self.slot = np.zeros(0, np.int16)
         self.shard = np.zeros(0, np.int16)
         self.changed_at = np.zeros(0, np.int64)  # 0 if no version of it is held here
         self.label_set = np.zeros(0, np.int32)
@@ -34,11 +35,13 @@ class NodeTable:
             number = self.numbers[node_id] = len(self.numbers)
             if number == len(self.ids):
                 self.ids = with_room(self.ids, number + 1)
+                self.slot = with_room(self.slot, number + 1)
                 self.shard = with_room(self.shard, number + 1)
                 self.changed_at = with_room(self.changed_at, number + 1)
                 self.label_set = with_room(self.label_set, number + 1)
             self.ids[number] = node_id
-            self.shard[number] = shard_of(slot_of(node_id), self._shard_count)
+            slot = self.slot[number] = slot_of(node_id)
+            self.shard[number] = shard_of(slot, self._shard_count)
         return number
 
     def intern_all(self, node_ids: Sequence[str]) -> Numbers:

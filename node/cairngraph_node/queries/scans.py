@@ -42,14 +42,10 @@ async def get_versions(view: View, request: GetVersionsRequest) -> GetVersionsRe
 
 
 async def scan_nodes(view: View, request: ScanNodesRequest) -> ScanNodesResponse:
-    selector = Selector(view, request.selection)
-    await selector.prepare()
-    settled, unsettled = selector.split()
-    fetched = [number async for number, _ in selector.fetch(unsettled)]
-    response = ScanNodesResponse(count=len(settled) + len(fetched))
+    numbers = await Selector(view, request.selection).select()
+    response = ScanNodesResponse(count=len(numbers))
     if request.limit:
-        ids = view.graph.nodes.ids
-        response.ids.extend(heapq.nsmallest(request.limit, [*ids[settled], *ids[fetched]]))
+        response.ids.extend(heapq.nsmallest(request.limit, view.graph.nodes.ids[numbers].tolist()))
     return response
 
 

@@ -48,6 +48,15 @@ class Selector:
             and self._nodes.last_changed_at <= self._settled_through
         )
 
+    async def select(self) -> Numbers:
+        """Return all the nodes that are admitted."""
+        await self.prepare()
+        settled, unsettled = self.split()
+        if not len(unsettled):
+            return settled
+        fetched = [number async for number, _ in self.fetch(unsettled)]
+        return np.concatenate([settled, np.array(fetched, np.intp)])
+
     async def prepare(self) -> None:
         """Fill the columns that `split` needs. Whatever changes later is no longer settled."""
         if not self._columns:

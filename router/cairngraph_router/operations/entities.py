@@ -16,7 +16,7 @@ from cairngraph_router.operations.outputs import fill_edge, fill_node
 from cairngraph_router.routing.entities import EDGE, NODE, R, Version
 from cairngraph_router.routing.snapshot import Step
 from cairngraph_router.transactions import queries
-from cairngraph_router.transactions.buffer import Changes
+from cairngraph_router.transactions.changes import Changes
 from cairngraph_router.transactions.committer import Answer
 from cairngraph_router.transactions.transaction import Transaction, not_found
 

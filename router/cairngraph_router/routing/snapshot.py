@@ -1,19 +1,24 @@
 """One tenant's committed graph at one timestamp, wherever its shards are."""
 
 import heapq
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Final, NamedTuple
 
 from cairngraph.internal.v1 import node_service_pb2 as pb
+from cairngraph.internal.v1.fragment_pb2 import Fragment, FragmentResult
 from cairngraph.internal.v1.log_pb2 import EdgeRange
-from cairngraph.v1.graph_pb2 import Direction, VectorColumn
+from cairngraph.v1.graph_pb2 import Direction, Filter, VectorColumn
 from cairngraph_core.model.embeddings import Floats
+from cairngraph_core.model.records import NodeRecord, decode_node
 from cairngraph_core.model.slots import shard_of, slot_of
-from cairngraph_router.routing.entities import Kind, R, Version
+from cairngraph_router.routing.entities import NODE, Kind, R, Version
 from cairngraph_router.routing.fanout import Fanout
 
 Ranking = list[tuple[str, float]]  # ids and scores, best first
+
+_IDS_PER_READ: Final = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +30,20 @@ class Step:
 
     def from_nodes(self, node_ids: Iterable[str]) -> EdgeRange:
         return EdgeRange(node_ids=node_ids, direction=self.direction, edge_types=self.edge_types)
+
+
+class Link(NamedTuple):
+    """An edge, as it is met from one of its ends."""
+
+    start_id: str
+    edge_id: str
+    edge_type: str
+    source_id: str
+    target_id: str
+
+    @property
+    def far_id(self) -> str:
+        return self.target_id if self.start_id == self.source_id else self.source_id
 
 
 def by_shard(ids: Iterable[str], shard_count: int) -> dict[int, list[str]]:
@@ -81,6 +100,57 @@ class Snapshot:
         replies = await self._fanout.read(self._shards, make_call, self._servers_used)
         ids = heapq.merge(*(reply.scan_nodes.ids for reply in replies))
         return sum(reply.scan_nodes.count for reply in replies), list(islice(ids, limit))
+
+    async def nodes(self, wanted: Filter) -> AsyncIterator[list[Version[NodeRecord]]]:
+        """Yield all that `wanted` admits, in batches."""
+        async for result in self.pages(self._shards, lambda _: Fragment(nodes=wanted)):
+            page = result.nodes
+            yield [
+                Version(node_id, decode_node(record), record, at)
+                for node_id, at, record in zip(
+                    page.ids, page.timestamps, page.records, strict=False
+                )
+            ]
+            rest = page.ids[len(page.records) :]
+            for start in range(0, len(rest), _IDS_PER_READ):
+                pending = rest[start : start + _IDS_PER_READ]
+                while pending:
+                    found = await self.get(NODE, pending)
+                    yield list(filter(None, found.values()))
+                    pending = [node_id for node_id in pending if node_id not in found]
+
+    async def links(self, node_ids: Iterable[str], step: Step) -> AsyncIterator[list[Link]]:
+        """Yield the edges at each node, in batches."""
+        groups = by_shard(node_ids, len(self._shards))
+
+        def fragment(shards: list[int]) -> Fragment:
+            return Fragment(links=step.from_nodes([i for shard in shards for i in groups[shard]]))
+
+        async for result in self.pages(groups, fragment):
+            page, turn = result.links, result.links.outbound_count
+            starts, fars = page.start_ids[:], page.far_ids[:]
+            sources, targets = starts[:turn] + fars[turn:], fars[:turn] + starts[turn:]
+            rows = zip(starts, page.edge_ids, page.edge_types, sources, targets, strict=True)
+            yield list(map(Link._make, rows))
+
+    async def pages(
+        self, shards: Iterable[int], fragment_for: Callable[[list[int]], Fragment]
+    ) -> AsyncIterator[FragmentResult]:
+        """Yield every page of a fragment's answer. Each is asked for only when it is wanted."""
+        pending, cursor = [(list(shards), 0)], 0
+
+        def make_call(shards: list[int]) -> pb.Call:
+            request = pb.RunFragmentRequest(view=self._view(shards), fragment=fragment_for(shards))
+            request.fragment.cursor = cursor
+            return pb.Call(run_fragment=request)
+
+        while pending:
+            some, cursor = pending.pop()
+            for reply in await self._fanout.read(some, make_call, self._servers_used):
+                result = reply.run_fragment
+                if result.next_cursor:
+                    pending.append((result.shards[:], result.next_cursor))
+                yield result
 
     async def count_edges(self, edge_types: Sequence[str]) -> int:
         def make_call(shards: list[int]) -> pb.Call:

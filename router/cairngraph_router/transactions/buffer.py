@@ -1,9 +1,9 @@
 """What a transaction has read and written, and how that is cut into one part for each shard."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import Generic
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from operator import attrgetter
 
 from cairngraph.errors import InvalidArgument, ResourceExhausted
 from cairngraph.internal.v1.log_pb2 import EdgeRange, Part, Writes
@@ -16,44 +16,13 @@ from cairngraph.limits import (
 )
 from cairngraph.v1.graph_pb2 import Filter
 from cairngraph_core.model.embeddings import EMBEDDING
+from cairngraph_core.model.filters import Path
+from cairngraph_core.model.index_keys import index_key
 from cairngraph_core.model.records import EdgeRecord, NodeRecord
 from cairngraph_core.model.slots import shard_of, slot_of
-from cairngraph_router.routing.entities import EDGE, NODE, Kind, R, Version
+from cairngraph_router.routing.entities import EDGE, NODE, R, Version
 from cairngraph_router.routing.snapshot import Step, by_shard
-
-Ids = dict[str, None]  # a set that keeps its order, so that the same input gives the same error
-
-
-@dataclass(slots=True)
-class Changes(Generic[R]):
-    """A transaction's dealings with nodes, or with edges."""
-
-    kind: Kind[R]
-    read: Ids = field(default_factory=dict)
-    absent: Ids = field(default_factory=dict)  # must not exist at the commit
-    deleted: dict[str, Version[R]] = field(default_factory=dict)  # as the snapshot has them
-    created: dict[str, Version[R]] = field(default_factory=dict)
-    updated: dict[str, Version[R]] = field(default_factory=dict)
-
-    def __bool__(self) -> bool:
-        return bool(self.deleted or self.created or self.updated)
-
-    def __contains__(self, entity_id: str) -> bool:
-        return entity_id in self.created or entity_id in self.updated or entity_id in self.deleted
-
-    def get(self, entity_id: str) -> Version[R] | None:
-        return self.created.get(entity_id) or self.updated.get(entity_id)
-
-    def versions(self) -> list[Version[R]]:
-        return [*self.created.values(), *self.updated.values()]
-
-    def replace(self, version: Version[R]) -> None:
-        (self.created if version.id in self.created else self.updated)[version.id] = version
-
-    def delete(self, version: Version[R]) -> None:
-        if not self.created.pop(version.id, None):
-            self.updated.pop(version.id, None)
-            self.deleted[version.id] = version
+from cairngraph_router.transactions.changes import Changes, Ids, Lookup
 
 
 class Buffer:
@@ -61,11 +30,43 @@ class Buffer:
         self.nodes = Changes(NODE)
         self.edges = Changes(EDGE)
         self.present_nodes: Ids = {}  # must exist at the commit
-        self.scans: list[Filter] = []
+        self.scans: dict[bytes, Filter] = {}  # by their encoding
         self.steps: dict[Step, Ids] = {}  # the nodes from which each was taken
         self.edge_counts: list[Step] = []
         self.dimensions: dict[str, int] = {}  # of the embeddings written, by label
+        self.edges_by_source = Lookup(self.edges, attrgetter("source_id"))
+        self.edges_by_target = Lookup(self.edges, attrgetter("target_id"))
+        self._nodes_by_value: dict[Path, Lookup[NodeRecord]] = {}
         self._reads = self._writes = self._bytes = 0
+
+    def nodes_by_value(self, path: Path) -> Lookup[NodeRecord]:
+        """Return the lookup whose keys are the `index_key` of what nodes have at `path`."""
+        if path not in self._nodes_by_value:
+            self._nodes_by_value[path] = Lookup(self.nodes, lambda node: index_key(path.read(node)))
+        return self._nodes_by_value[path]
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Undo the block's writes if it raises. What it read stays noted: the error shows it."""
+        nodes, edges = self.nodes, self.edges
+        outermost = nodes.journal is None
+        nodes.journal, edges.journal = nodes.journal or [], edges.journal or []
+        node_count, edge_count = len(nodes.journal), len(edges.journal)
+        conditions = [(ids, len(ids)) for ids in (nodes.absent, edges.absent, self.present_nodes)]
+        totals = dict(self.dimensions), self._writes, self._bytes
+        try:
+            yield
+        except BaseException:
+            nodes.undo(node_count)
+            edges.undo(edge_count)
+            for ids, count in conditions:
+                while len(ids) > count:
+                    ids.popitem()
+            self.dimensions, self._writes, self._bytes = totals
+            raise
+        finally:
+            if outermost:
+                nodes.journal = edges.journal = None
 
     def charge_reads(self, count: int) -> None:
         if self._reads + count > TRANSACTION_MAX_READS:
@@ -112,7 +113,7 @@ class Buffer:
         if self.scans or self.edge_counts:
             counted = [EdgeRange(edge_types=step.edge_types) for step in self.edge_counts]
             for shard in range(1, shard_count + 1):
-                part_of(shard).read_scans.extend(self.scans)
+                part_of(shard).read_scans.extend(self.scans.values())
                 part_of(shard).read_edge_ranges.extend(counted)
         if self.nodes:
             _fill(self.nodes, lambda shard: part_of(shard).nodes, _node_slots, shard_count)

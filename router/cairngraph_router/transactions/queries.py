@@ -1,5 +1,6 @@
 """Reads of many entities, with a transaction's own writes laid over its snapshot."""
 
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,11 +16,13 @@ from cairngraph.v1.graph_pb2 import (
     FilterList,
 )
 from cairngraph_core.model.embeddings import EMBEDDING, Floats, components, index_labels, unit
-from cairngraph_core.model.filters import compile_filter
+from cairngraph_core.model.filters import Predicate, compile_filter, equalities_of
+from cairngraph_core.model.index_keys import index_key
 from cairngraph_core.model.records import EdgeRecord, NodeRecord
 from cairngraph_core.model.walks import check_reach
 from cairngraph_router.routing.entities import NODE, Version
-from cairngraph_router.routing.snapshot import Ranking, Step, merge_rankings
+from cairngraph_router.routing.snapshot import Link, Ranking, Step, merge_rankings
+from cairngraph_router.transactions.buffer import Buffer
 from cairngraph_router.transactions.transaction import Transaction, not_found
 
 
@@ -45,6 +48,48 @@ async def find_nodes(transaction: Transaction, wanted: Filter, limit: int | None
             " narrow the filter or give a limit"
         )
     return sorted(ids + [node.id for node in own])[:most] if own else ids
+
+
+async def scan(
+    transaction: Transaction, wanted: Filter
+) -> AsyncIterator[list[Version[NodeRecord]]]:
+    """Yield all the nodes that `wanted` admits, in batches and in no order."""
+    nodes, predicate = transaction.buffer.nodes, compile_filter(wanted)
+    _note_scan(transaction, wanted)
+    own = _own_nodes(transaction.buffer, predicate)
+    own_ids = {node.id for node in own}
+    async for found in (await transaction.snapshot()).nodes(wanted):
+        if nodes:
+            current = (
+                nodes.get(n.id) if n.id in nodes else n for n in found if n.id not in own_ids
+            )
+            found = [n for n in current if n and (n.timestamp or predicate.admits(n.record))]
+        if found:
+            yield found
+    if own:
+        yield own
+
+
+async def expand(
+    transaction: Transaction, node_ids: Iterable[str], step: Step
+) -> AsyncIterator[list[Link]]:
+    """Yield each node's edges, in batches and in no order.
+
+    Validation covers the edges with their properties, and not the nodes at their ends.
+    """
+    buffer, starts = transaction.buffer, list(dict.fromkeys(node_ids))
+    own = list(_own_links(buffer, starts, step))
+    # Every edge at a node that this transaction has made is its own.
+    stored = [node_id for node_id in starts if node_id not in buffer.nodes.created]
+    if stored:
+        _note_step(transaction, stored, step)
+        async for links in (await transaction.snapshot()).links(stored, step):
+            if deleted := buffer.edges.deleted:
+                links = [link for link in links if link.edge_id not in deleted]
+            if links:
+                yield links
+    if own:
+        yield own
 
 
 async def count_edges(transaction: Transaction, edge_types: tuple[str, ...]) -> int:
@@ -87,19 +132,14 @@ async def hop(
 ) -> Reach:
     """Take one step from each node. What is reached may be listed more than once."""
     buffer, reach = transaction.buffer, Reach()
-    if transaction.notes_reads:
-        noted = buffer.steps.setdefault(step, {})
-        buffer.charge_reads(sum(node_id not in noted for node_id in node_ids))
-        noted |= dict.fromkeys(node_ids)
+    _note_step(transaction, node_ids, step)
     snapshot = await transaction.snapshot()
     for answer in await snapshot.hop(node_ids, step, buffer.edges.deleted, with_edges=with_edges):
         reach.node_ids += answer.node_ids
         reach.edge_ids += answer.edge_ids
-    starts = set(node_ids)
-    for edge in buffer.edges.created.values():
-        if _has_type(edge.record, step) and (far_ends := _far_ends(edge.record, starts, step)):
-            reach.node_ids += far_ends
-            reach.edge_ids += [edge.id] if with_edges else []
+    own = list(_own_links(buffer, node_ids, step))
+    reach.node_ids += [link.far_id for link in own]
+    reach.edge_ids += dict.fromkeys(link.edge_id for link in own if with_edges)
     return reach
 
 
@@ -130,25 +170,58 @@ def _select(
     transaction: Transaction, wanted: Filter
 ) -> tuple[Selection, list[Version[NodeRecord]]]:
     """Return what to ask the shards for, and those of the transaction's own nodes that match."""
-    buffer, nodes = transaction.buffer, transaction.buffer.nodes
-    if transaction.notes_reads and wanted not in buffer.scans:
-        buffer.charge_reads(1)
-        buffer.scans.append(wanted)
+    nodes = transaction.buffer.nodes
+    _note_scan(transaction, wanted)
     if not nodes:
         return Selection(filter=wanted), []
-    admits = compile_filter(wanted).admits
     selection = Selection(filter=wanted, hidden_ids=[*nodes.deleted, *nodes.updated])
-    return selection, [node for node in nodes.versions() if admits(node.record)]
+    return selection, _own_nodes(transaction.buffer, compile_filter(wanted))
+
+
+def _note_scan(transaction: Transaction, wanted: Filter) -> None:
+    buffer = transaction.buffer
+    if transaction.notes_reads and (key := wanted.SerializeToString()) not in buffer.scans:
+        buffer.charge_reads(1)
+        buffer.scans[key] = wanted
+
+
+def _note_step(transaction: Transaction, node_ids: list[str], step: Step) -> None:
+    if transaction.notes_reads:
+        noted = transaction.buffer.steps.setdefault(step, {})
+        transaction.buffer.charge_reads(sum(node_id not in noted for node_id in node_ids))
+        noted |= dict.fromkeys(node_ids)
+
+
+def _own_nodes(buffer: Buffer, predicate: Predicate) -> list[Version[NodeRecord]]:
+    if not buffer.nodes:
+        return []
+    narrowings = (
+        [
+            node
+            for key in dict.fromkeys(map(index_key, term.constants))
+            for node in buffer.nodes_by_value(term.path).find(key)
+        ]
+        for term in equalities_of(predicate)
+    )
+    candidates = min(narrowings, key=len, default=None)
+    if candidates is None:
+        candidates = buffer.nodes.versions()
+    return [node for node in candidates if predicate.admits(node.record)]
+
+
+def _own_links(buffer: Buffer, node_ids: list[str], step: Step) -> Iterator[Link]:
+    """Yield the edges at these nodes that the transaction has created."""
+    created = buffer.edges.created
+    for node_id in node_ids if created else ():
+        found = []
+        if step.direction != DIRECTION_INBOUND:
+            found += buffer.edges_by_source.find(node_id)
+        if step.direction in (DIRECTION_INBOUND, DIRECTION_BOTH):
+            found += buffer.edges_by_target.find(node_id)
+        for edge_id, edge in {edge.id: edge.record for edge in found}.items():
+            if edge_id in created and _has_type(edge, step):
+                yield Link(node_id, edge_id, edge.edge_type, edge.source_id, edge.target_id)
 
 
 def _has_type(edge: EdgeRecord, step: Step) -> bool:
     return not step.edge_types or edge.edge_type in step.edge_types
-
-
-def _far_ends(edge: EdgeRecord, starts: set[str], step: Step) -> list[str]:
-    ends = []
-    if step.direction != DIRECTION_INBOUND and edge.source_id in starts:
-        ends.append(edge.target_id)
-    if step.direction in (DIRECTION_INBOUND, DIRECTION_BOTH) and edge.target_id in starts:
-        ends.append(edge.source_id)
-    return ends

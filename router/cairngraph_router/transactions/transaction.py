@@ -21,7 +21,8 @@ from cairngraph_core.model.slots import SLOTS, IdGenerator, shard_of, slot_of
 from cairngraph_router.routing.entities import Kind, R, Version
 from cairngraph_router.routing.fanout import Fanout
 from cairngraph_router.routing.snapshot import Snapshot
-from cairngraph_router.transactions.buffer import Buffer, Changes, check_dimension, dimensions_of
+from cairngraph_router.transactions.buffer import Buffer, check_dimension, dimensions_of
+from cairngraph_router.transactions.changes import Changes
 
 _IDS_PER_READ: Final = 1000
 _SLOT_STRIDE: Final = 1567  # near the golden section of SLOTS, so any run of ids spreads evenly
@@ -86,6 +87,11 @@ class Transaction:
     async def get(self, changes: Changes[R], entity_id: str) -> Version[R] | None:
         self.note_reads(changes, [entity_id])
         return (await self.fetch(changes, [entity_id]))[entity_id]
+
+    async def get_many(self, changes: Changes[R], ids: Sequence[str]) -> dict[str, Version[R]]:
+        """Return those of `ids` that exist."""
+        self.note_reads(changes, ids)
+        return {version.id: version async for some in self.stream(changes, ids) for version in some}
 
     async def get_only(self, changes: Changes[R], entity_id: str) -> Version[R] | None:
         """As `get`, but cheaper, for a statement that reads nothing else."""
@@ -162,15 +168,29 @@ class Transaction:
     ) -> Version[R]:
         """Patch a version that this transaction has read. A null in `patch` removes."""
         merged = old.record.properties | patch
+        properties = {name: value for name, value in merged.items() if value is not None}
+        return self.replace(changes, old, properties, agent_metadata)
+
+    def replace(
+        self,
+        changes: Changes[R],
+        old: Version[R],
+        properties: Properties,
+        agent_metadata: Properties,
+        labels: tuple[str, ...] | None = None,
+    ) -> Version[R]:
+        """Give new content to a version that this transaction has read. Only a node has labels."""
+        own = changes.get(old.id)
         record = msgspec.structs.replace(
             old.record,
-            version=old.record.version + (old.id not in changes),  # one commit, one version
-            properties={name: value for name, value in merged.items() if value is not None},
+            version=own.record.version if own else old.record.version + 1,  # one to a commit
+            properties=properties,
             agent_metadata=agent_metadata,
+            **({} if labels is None else {"labels": labels}),
         )
         (version,) = _encode_all(changes.kind, [old.id], [record])
         dimensions = self._check_embeddings([record]) if isinstance(record, NodeRecord) else {}
-        self.buffer.charge_writes(1, len(version.encoded))
+        self.buffer.charge_writes(not own, len(version.encoded) - len(own.encoded if own else b""))
         self.buffer.dimensions |= dimensions
         changes.replace(version)
         return version
@@ -195,7 +215,7 @@ class Transaction:
         self.buffer.charge_writes(
             len(versions), sum([len(v.encoded) + len(v.id) for v in versions])
         )
-        changes.created |= {version.id: version for version in versions}
+        changes.create(versions)
         changes.absent |= {i: None for i in given_ids if i not in changes.deleted}
 
     async def _check_free(self, changes: Changes[R], ids: Sequence[str]) -> None:

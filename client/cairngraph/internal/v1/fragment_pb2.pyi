@@ -3,8 +3,12 @@
 isort:skip_file
 """
 
+from cairngraph.internal.v1 import log_pb2 as _log_pb2
+from cairngraph.v1 import graph_pb2 as _graph_pb2
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -18,18 +22,37 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Fragment(_message.Message):
-    """Part of a query's plan."""
+    """Part of a query's plan. Its answer comes in pages, each of which any replica can give."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    CURSOR_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    LINKS_FIELD_NUMBER: _builtins.int
+    cursor: _builtins.int
+    """Where the page starts: zero, or the `next_cursor` of the page before."""
+    @_builtins.property
+    def nodes(self) -> _graph_pb2.Filter:
+        """The nodes that it admits."""
+
+    @_builtins.property
+    def links(self) -> _log_pb2.EdgeRange:
+        """The edges of some nodes."""
+
     def __init__(
         self,
+        *,
+        cursor: _builtins.int = ...,
+        nodes: _graph_pb2.Filter | None = ...,
+        links: _log_pb2.EdgeRange | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "nodes", b"nodes"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "kind", b"kind", "links", b"links", "nodes", b"nodes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["nodes", "links"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___Fragment: _TypeAlias = Fragment  # noqa: Y015
 
@@ -37,13 +60,102 @@ Global___Fragment: _TypeAlias = Fragment  # noqa: Y015
 class FragmentResult(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    SHARDS_FIELD_NUMBER: _builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: _builtins.int
+    NODES_FIELD_NUMBER: _builtins.int
+    LINKS_FIELD_NUMBER: _builtins.int
+    next_cursor: _builtins.int
+    """Zero on the last page."""
+    @_builtins.property
+    def shards(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Those of the request's view."""
+
+    @_builtins.property
+    def nodes(self) -> Global___NodePage: ...
+    @_builtins.property
+    def links(self) -> Global___LinkPage: ...
     def __init__(
         self,
+        *,
+        shards: _abc.Iterable[_builtins.int] | None = ...,
+        next_cursor: _builtins.int = ...,
+        nodes: Global___NodePage | None = ...,
+        links: Global___LinkPage | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "nodes", b"nodes"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "next_cursor", b"next_cursor", "nodes", b"nodes", "shards", b"shards"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["nodes", "links"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
+
+Global___FragmentResult: _TypeAlias = FragmentResult  # noqa: Y015
+
+@_typing.final
+class NodePage(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDS_FIELD_NUMBER: _builtins.int
+    TIMESTAMPS_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def timestamps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The versions of the first ids, as many as fit."""
+
+    @_builtins.property
+    def records(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    def __init__(
+        self,
+        *,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+        timestamps: _abc.Iterable[_builtins.int] | None = ...,
+        records: _abc.Iterable[_builtins.bytes] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "records", b"records", "timestamps", b"timestamps"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___FragmentResult: _TypeAlias = FragmentResult  # noqa: Y015
+Global___NodePage: _TypeAlias = NodePage  # noqa: Y015
+
+@_typing.final
+class LinkPage(_message.Message):
+    """Columns, with a row for each edge at each of the range's nodes. A loop has one row."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    START_IDS_FIELD_NUMBER: _builtins.int
+    EDGE_IDS_FIELD_NUMBER: _builtins.int
+    EDGE_TYPES_FIELD_NUMBER: _builtins.int
+    FAR_IDS_FIELD_NUMBER: _builtins.int
+    OUTBOUND_COUNT_FIELD_NUMBER: _builtins.int
+    outbound_count: _builtins.int
+    """The first this many lead away from their start, and the rest towards it."""
+    @_builtins.property
+    def start_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def edge_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def edge_types(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def far_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        start_ids: _abc.Iterable[_builtins.str] | None = ...,
+        edge_ids: _abc.Iterable[_builtins.str] | None = ...,
+        edge_types: _abc.Iterable[_builtins.str] | None = ...,
+        far_ids: _abc.Iterable[_builtins.str] | None = ...,
+        outbound_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["edge_ids", b"edge_ids", "edge_types", b"edge_types", "far_ids", b"far_ids", "outbound_count", b"outbound_count", "start_ids", b"start_ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___LinkPage: _TypeAlias = LinkPage  # noqa: Y015

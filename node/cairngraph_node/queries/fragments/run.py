@@ -1,9 +1,20 @@
 """Runs one fragment on a view."""
 
+from cairngraph.errors import Unavailable
 from cairngraph.internal.v1.fragment_pb2 import FragmentResult
 from cairngraph.internal.v1.node_service_pb2 import RunFragmentRequest
+from cairngraph_node.queries.fragments.pages import link_page, node_page
 from cairngraph_node.queries.view import View
 
 
 async def run_fragment(view: View, request: RunFragmentRequest) -> FragmentResult:
-    return FragmentResult()
+    fragment = request.fragment
+    match fragment.WhichOneof("kind"):
+        case "nodes":
+            result = await node_page(view, fragment.nodes, fragment.cursor)
+        case "links":
+            result = link_page(view, fragment.links, fragment.cursor)
+        case _:
+            raise Unavailable("this server is older than its caller, and lacks the fragment")
+    result.shards.extend(request.view.shards)
+    return result
