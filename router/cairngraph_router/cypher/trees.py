@@ -1,0 +1,47 @@
+"""Walks and rewrites syntax trees and plans, which are frozen dataclasses and tuples of them."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class Tree:
+    """A frozen dataclass. Its children are the trees in its fields, alone or in tuples."""
+
+
+def children(tree: Tree | tuple[Any, ...]) -> Iterator[Tree]:
+    for value in tree if isinstance(tree, tuple) else vars(tree).values():
+        if isinstance(value, Tree):
+            yield value
+        elif isinstance(value, tuple):
+            yield from children(value)
+
+
+def walk(tree: Tree | tuple[Any, ...]) -> Iterator[Tree]:
+    """Yield `tree` and all that is under it, parents first and in the order of the text."""
+    pending = [tree] if isinstance(tree, Tree) else list(children(tree))[::-1]
+    while pending:
+        yield (found := pending.pop())
+        pending += list(children(found))[::-1]
+
+
+def map_children(tree: T, change: Callable[[Any], Any]) -> T:
+    """Return `tree` with each child replaced by `change(child)`."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, Tree):
+            return change(value)
+        if not isinstance(value, tuple):
+            return value
+        items = tuple(map(changed, value))
+        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+
+    result: Any = tree
+    if isinstance(tree, tuple):
+        result = changed(tree)
+    elif fields := {k: new for k, old in vars(tree).items() if (new := changed(old)) is not old}:
+        result = replace(result, **fields)
+    same_type: T = result
+    return same_type
