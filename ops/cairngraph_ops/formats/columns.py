@@ -1,0 +1,88 @@
+"""The title of a column, `name:type`, and names that need quoting.
+
+A name goes between backticks, as in Cypher, where it would otherwise be misread.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Final
+
+from cairngraph.v1 import value_pb2
+from cairngraph.values import Value, from_proto, to_proto
+from cairngraph_ops.formats import formulas
+
+EMBEDDING: Final = "embedding"
+# Ends the title of a column whose cells went through `formulas.escape`. The syntax is Neo4j's.
+ESCAPED: Final = "{escaped:true}"
+QUOTED: Final = r"`(?:[^`]|``)++`"
+
+_QUOTED: Final = re.compile(QUOTED)
+_LABEL: Final = re.compile(rf"\s*({QUOTED}(?=\s*(?:;|\Z))|[^;]+)")
+
+
+class Kind(StrEnum):
+    STRING = "string"
+    INT = "int"
+    FLOAT = "float"
+    BOOL = "bool"
+    BYTES = "bytes"
+    DATE = "date"
+    LOCALTIME = "localtime"
+    TIME = "time"
+    LOCALDATETIME = "localdatetime"
+    DATETIME = "datetime"
+    DURATION = "duration"
+    VECTOR = "vector"
+    JSON = "json"
+
+
+@dataclass(frozen=True)
+class CellType:
+    kind: Kind
+    is_list: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.kind}[]" if self.is_list else self.kind
+
+
+def stored_form(value: object) -> Value:
+    """Return `value` as the graph holds it, or raise InvalidArgument if it cannot."""
+    message = value_pb2.Value()
+    to_proto(value, message)
+    return from_proto(message)
+
+
+def quote_name(name: str) -> str:
+    """Spell a label or an edge type for a cell."""
+    is_plain = name == name.strip() and ";" not in name and not name.startswith("`")
+    return name if is_plain else _between_backticks(name)
+
+
+def unquote_name(text: str) -> str:
+    text = text.strip()
+    return text[1:-1].replace("``", "`") if _QUOTED.fullmatch(text) else text
+
+
+def join_labels(labels: Iterable[str]) -> str:
+    return ";".join(map(quote_name, labels))
+
+
+def split_labels(text: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(unquote_name, _LABEL.findall(text)))))
+
+
+def quote_property(name: str) -> str:
+    """Spell a property's name for a title."""
+    escaped = formulas.escape(name)
+    is_plain = name == escaped == name.strip() and not re.search(r"^[~`]|[:{\ufeff]", name)
+    return name if is_plain else _between_backticks(escaped)
+
+
+def unquote_property(text: str) -> str:
+    return formulas.unescape(unquote_name(text)) if _QUOTED.fullmatch(text) else text
+
+
+def _between_backticks(name: str) -> str:
+    return f"`{name.replace('`', '``')}`"

@@ -1,0 +1,109 @@
+"""Values as JSON. What JSON has no type for is an object with one key, its tag.
+
+    {"$bytes": "aGk="}   {"$float": "NaN"}   {"$vector": [0.5, 1.0]}   {"$date": "2024-12-31"}
+
+The other temporal tags are `$time`, `$datetime` and `$duration`. A map whose one key is a tag, or
+is a tag behind more dollar signs, gets another dollar sign.
+"""
+
+import base64
+import json
+import math
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, Final
+
+import msgspec
+
+from cairngraph.errors import InvalidArgument
+from cairngraph.temporal import Date, DateTime, Duration, LocalDateTime, LocalTime, Temporal, Time
+from cairngraph.values import Value, Vector
+from cairngraph_ops.formats import iso8601
+
+_TEMPORAL_TAGS: Final[dict[type, str]] = {
+    Date: "$date",
+    LocalTime: "$time",
+    Time: "$time",
+    LocalDateTime: "$datetime",
+    DateTime: "$datetime",
+    Duration: "$duration",
+}
+# For each tag, the JSON type of its content and what reads that.
+_READERS: Final[dict[str, tuple[type, Callable[[Any], Value]]]] = {
+    "$bytes": (str, lambda text: base64.b64decode(text, validate=True)),
+    "$float": (str, float),
+    "$vector": (list, Vector),
+    "$date": (str, iso8601.parse_date),
+    "$time": (str, iso8601.parse_time),
+    "$datetime": (str, iso8601.parse_datetime),
+    "$duration": (str, iso8601.parse_duration),
+}
+
+
+def dumps(value: Value) -> str:
+    return msgspec.json.encode(_tagged(value)).decode()
+
+
+def loads(text: str) -> Any:
+    """Raises ValueError, with a message for the user."""
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"{error.msg.lower()} at character {error.pos + 1}") from None
+    except RecursionError:
+        raise ValueError("lists and maps are nested too deeply") from None
+
+
+def float_text(number: float) -> str:
+    """Spell a float so that it reads back exactly, in Python, Java and JavaScript alike."""
+    return repr(number) if math.isfinite(number) else json.dumps(number)
+
+
+def _tagged(value: Value) -> object:
+    if isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else {"$float": float_text(value)}
+    if isinstance(value, dict):
+        prefix = "$" if len(value) == 1 and _is_like_tag(next(iter(value))) else ""
+        return {prefix + key: _tagged(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_tagged(item) for item in value]
+    if isinstance(value, Vector):
+        components = list(value)
+        is_finite = math.isfinite(sum(components))
+        return {"$vector": components if is_finite else list(map(_tagged, components))}
+    if isinstance(value, bytes):
+        return {"$bytes": base64.b64encode(value).decode()}
+    if isinstance(value, Temporal):
+        return {_TEMPORAL_TAGS[type(value)]: iso8601.to_text(value)}
+    return None
+
+
+def _untagged(pairs: list[tuple[str, Any]]) -> Value:
+    if len(pairs) == 1 and _is_like_tag(pairs[0][0]):
+        return _read_tag(*pairs[0])
+    entries = dict(pairs)
+    if len(entries) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"an object has the key {key!r:.60} twice")
+    return entries
+
+
+def _read_tag(tag: str, content: Any) -> Value:
+    if tag not in _READERS:
+        return {tag[1:]: content}
+    content_type, read = _READERS[tag]
+    if not isinstance(content, content_type):
+        return {tag: content}  # somebody else's convention, such as MongoDB's {"$date": 1}
+    try:
+        return read(content)
+    except (ValueError, InvalidArgument):
+        raise ValueError(f"{content!r:.60} is not a {tag}") from None
+
+
+def _is_like_tag(key: str) -> bool:
+    return key.startswith("$") and "$" + key.lstrip("$") in _READERS
+
+
+_DECODER: Final = json.JSONDecoder(object_pairs_hook=_untagged)
