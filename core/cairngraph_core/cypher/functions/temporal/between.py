@@ -3,9 +3,9 @@
 from cairngraph import _civil
 from cairngraph._civil import Reading, epoch_nanoseconds
 from cairngraph.temporal import DateTime, Duration, Temporal
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.functions.registry import scalar
-from cairngraph_router.cypher.values import Type, durations
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.functions.registry import scalar
+from cairngraph_core.cypher.values import Type, durations
 
 
 @scalar("duration.between", Type.INSTANT, Type.INSTANT, returns=Type.DURATION)

@@ -2,10 +2,10 @@
 
 import uuid
 
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.functions.registry import Environment, scalar
-from cairngraph_router.cypher.values import Type, check_list_size
-from cairngraph_router.cypher.values.sizes import check_string_size
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.functions.registry import Environment, scalar
+from cairngraph_core.cypher.values import Type, check_list_size
+from cairngraph_core.cypher.values.sizes import check_string_size
 
 
 @scalar("trim", Type.STRING, returns=Type.STRING)
@@ -64,7 +64,7 @@ def split(text: str, separator: str) -> list[str]:
     return text.split(separator) if separator else list(text)
 
 
-@scalar("randomUUID", returns=Type.STRING, takes_environment=True)
+@scalar("randomUUID", returns=Type.STRING, takes_environment=True, stable=False)
 def random_uuid(environment: Environment) -> str:
     return str(uuid.UUID(int=environment.random.getrandbits(128), version=4))
 

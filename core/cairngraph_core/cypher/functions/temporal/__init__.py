@@ -1,3 +1,3 @@
 """The functions that make temporal values: from the clock, text, a map or other such values."""
 
-from cairngraph_router.cypher.functions.temporal import between, constructors  # noqa: F401
+from cairngraph_core.cypher.functions.temporal import between, constructors  # noqa: F401

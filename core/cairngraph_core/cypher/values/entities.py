@@ -9,8 +9,8 @@ import msgspec
 
 from cairngraph.errors import CairnGraphError
 from cairngraph.values import Properties
+from cairngraph_core.cypher import faults
 from cairngraph_core.model.records import EdgeRecord, NodeRecord
-from cairngraph_router.cypher import faults
 
 
 class Node(msgspec.Struct, eq=False, gc=False):

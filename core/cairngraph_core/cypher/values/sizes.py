@@ -7,9 +7,9 @@ its inputs checks the size first.
 from typing import Final
 
 from cairngraph.values import Vector
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.values.entities import Path
-from cairngraph_router.cypher.values.types import ENTITIES, Value
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.values.entities import Path
+from cairngraph_core.cypher.values.types import ENTITIES, Value
 
 QUERY_LIST_MAX_ITEMS: Final = 2_000_000
 QUERY_STRING_MAX_CHARACTERS: Final = 16 * 1024 * 1024

@@ -5,7 +5,7 @@ from typing import Any, Final, TypeAlias
 
 from cairngraph.temporal import Date, DateTime, Duration, LocalDateTime, LocalTime, Time
 from cairngraph.values import Vector
-from cairngraph_router.cypher.values.entities import Node, Path, Relationship
+from cairngraph_core.cypher.values.entities import Node, Path, Relationship
 
 # An instance of exactly one of the classes in `_TYPES`. Code dispatches on `type(value)`, which is
 # several times faster than `isinstance` and keeps True apart from 1, but which mypy cannot follow.

@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any, Final
 
 from cairngraph.temporal import Duration
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.functions.registry import (
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.functions.registry import (
     FUNCTIONS,
     Aggregate,
     Signature,
     wrong_argument,
 )
-from cairngraph_router.cypher.values import (
+from cairngraph_core.cypher.values import (
     Type,
     Value,
     add,
@@ -22,7 +22,7 @@ from cairngraph_router.cypher.values import (
     divide,
     order_key,
 )
-from cairngraph_router.cypher.values.types import NUMBERS
+from cairngraph_core.cypher.values.types import NUMBERS
 
 _AMOUNT: Final = Type.NUMBER | Type.DURATION
 

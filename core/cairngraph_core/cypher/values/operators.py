@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.values.comparison import equals
-from cairngraph_router.cypher.values.components import component
-from cairngraph_router.cypher.values.entities import Node, Relationship
-from cairngraph_router.cypher.values.types import ENTITIES, LISTS, TEMPORALS, Value, describe
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.values.comparison import equals
+from cairngraph_core.cypher.values.components import component
+from cairngraph_core.cypher.values.entities import Node, Relationship
+from cairngraph_core.cypher.values.types import ENTITIES, LISTS, TEMPORALS, Value, describe
 
 
 def truth(value: Value) -> bool | None:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Final
 
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.functions.registry import Environment, scalar
-from cairngraph_router.cypher.values import Type, check_int64, divide
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.functions.registry import Environment, scalar
+from cairngraph_core.cypher.values import Type, check_int64, divide
 
 _PLACES_MAX: Final = 400  # no float has a digit further from the point than this
 _WIDE: Final = decimal.Context(prec=2 * _PLACES_MAX)
@@ -83,6 +83,6 @@ def round_to(number: float, places: int = 0, mode: str | None = None) -> float:
     return float(Decimal(repr(number)).quantize(unit, _ROUNDINGS[mode], _WIDE)) + 0.0
 
 
-@scalar("rand", returns=Type.FLOAT, takes_environment=True)
+@scalar("rand", returns=Type.FLOAT, takes_environment=True, stable=False)
 def random_fraction(environment: Environment) -> float:
     return environment.random.random()

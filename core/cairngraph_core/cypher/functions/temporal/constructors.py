@@ -7,18 +7,18 @@ from cairngraph import _civil
 from cairngraph._civil import SECOND_NANOSECONDS
 from cairngraph.iso8601 import parse_temporal
 from cairngraph.temporal import Date, DateTime, Duration, LocalDateTime, LocalTime, Temporal, Time
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.functions.registry import Environment, scalar
-from cairngraph_router.cypher.functions.temporal.fields import (
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.functions.registry import Environment, scalar
+from cairngraph_core.cypher.functions.temporal.fields import (
     check_fields,
     from_fields,
     parse_timezone,
 )
-from cairngraph_router.cypher.functions.temporal.truncation import truncate
-from cairngraph_router.cypher.values import Type, Value, describe
-from cairngraph_router.cypher.values.components import OF_TIME
-from cairngraph_router.cypher.values.durations import exact
-from cairngraph_router.cypher.values.types import NUMBERS
+from cairngraph_core.cypher.functions.temporal.truncation import truncate
+from cairngraph_core.cypher.values import Type, Value, describe
+from cairngraph_core.cypher.values.components import OF_TIME
+from cairngraph_core.cypher.values.durations import exact
+from cairngraph_core.cypher.values.types import NUMBERS
 
 # For each unit of a duration: whether it counts months, days or nanoseconds, and how many.
 _DURATION_UNITS: Final = {

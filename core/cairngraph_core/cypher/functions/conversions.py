@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Final
 
-from cairngraph_router.cypher.functions.registry import scalar
-from cairngraph_router.cypher.values import Type, Value, to_text
-from cairngraph_router.cypher.values.arithmetic import INT64_MAX, INT64_MIN
+from cairngraph_core.cypher.functions.registry import scalar
+from cairngraph_core.cypher.values import Type, Value, to_text
+from cairngraph_core.cypher.values.arithmetic import INT64_MAX, INT64_MIN
 
 _NUMERAL: Final = re.compile(r"[+-]?(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d{1,9})?", re.ASCII)
 _NOT_FINITE: Final = ("NaN", "Infinity", "+Infinity", "-Infinity")

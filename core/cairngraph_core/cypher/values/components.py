@@ -7,9 +7,9 @@ from cairngraph import _civil
 from cairngraph._civil import SECOND_NANOSECONDS, calendar_date, month_start, quotient, week_date
 from cairngraph.iso8601 import format_offset
 from cairngraph.temporal import DateTime, Duration, Temporal
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.values.arithmetic import check_int64
-from cairngraph_router.cypher.values.types import describe
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.values.arithmetic import check_int64
+from cairngraph_core.cypher.values.types import describe
 
 
 def _day_of_quarter(days: int) -> int:

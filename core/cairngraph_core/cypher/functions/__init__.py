@@ -3,7 +3,7 @@
 A function sees its arguments and an `Environment`, and nothing else: no clock, no graph, no I/O.
 """
 
-from cairngraph_router.cypher.functions import (  # noqa: F401
+from cairngraph_core.cypher.functions import (  # noqa: F401
     aggregates,
     conversions,
     entities,
@@ -13,7 +13,7 @@ from cairngraph_router.cypher.functions import (  # noqa: F401
     temporal,
     vectors,
 )
-from cairngraph_router.cypher.functions.registry import (
+from cairngraph_core.cypher.functions.registry import (
     FUNCTIONS,
     Accumulator,
     Aggregate,

@@ -1,7 +1,7 @@
 """Functions of nodes, relationships, paths and maps."""
 
-from cairngraph_router.cypher.functions.registry import Environment, scalar
-from cairngraph_router.cypher.values import Node, Path, Relationship, Type, Value
+from cairngraph_core.cypher.functions.registry import Environment, scalar
+from cairngraph_core.cypher.values import Node, Path, Relationship, Type, Value
 
 
 @scalar("id", Type.ENTITY, returns=Type.STRING)
@@ -31,12 +31,12 @@ def keys(subject: Node | Relationship | dict[str, Value]) -> list[str]:
     return sorted(subject if isinstance(subject, dict) else subject.properties)
 
 
-@scalar("startNode", Type.RELATIONSHIP, returns=Type.NODE, takes_environment=True)
+@scalar("startNode", Type.RELATIONSHIP, returns=Type.NODE, takes_environment=True, stable=False)
 def start_node(environment: Environment, relationship: Relationship) -> Node:
     return environment.node(relationship.source_id)
 
 
-@scalar("endNode", Type.RELATIONSHIP, returns=Type.NODE, takes_environment=True)
+@scalar("endNode", Type.RELATIONSHIP, returns=Type.NODE, takes_environment=True, stable=False)
 def end_node(environment: Environment, relationship: Relationship) -> Node:
     return environment.node(relationship.target_id)
 

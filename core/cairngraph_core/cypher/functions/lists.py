@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence, Sized
 
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.functions.registry import scalar
-from cairngraph_router.cypher.values import Type, Value, check_list_size, describe, equals
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.functions.registry import scalar
+from cairngraph_core.cypher.values import Type, Value, check_list_size, describe, equals
 
 
 @scalar("coalesce", Type.ANY, returns=Type.ANY, variadic=True, takes_null=True)

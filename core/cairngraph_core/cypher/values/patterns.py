@@ -5,8 +5,8 @@ A backtracking matcher can take years over one short string, and would hold up t
 
 from functools import lru_cache
 
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.values.types import Value
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.values.types import Value
 
 
 def matches(text: Value, pattern: Value) -> bool | None:

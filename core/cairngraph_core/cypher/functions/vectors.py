@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cairngraph.values import Vector
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.functions.registry import scalar
-from cairngraph_router.cypher.values import Type, Value
-from cairngraph_router.cypher.values.types import NUMBERS
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.functions.registry import scalar
+from cairngraph_core.cypher.values import Type, Value
+from cairngraph_core.cypher.values.types import NUMBERS
 
 Components = NDArray[np.float64]
 

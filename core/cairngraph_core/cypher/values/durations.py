@@ -6,7 +6,7 @@ from fractions import Fraction
 from cairngraph import _civil
 from cairngraph._civil import DAY_NANOSECONDS, clock_nanoseconds
 from cairngraph.temporal import DateTime, Duration, Temporal
-from cairngraph_router.cypher import faults
+from cairngraph_core.cypher import faults
 
 
 @faults.blaming_arguments()

@@ -9,9 +9,9 @@ from cairngraph._civil import DAY_NANOSECONDS, SECOND_NANOSECONDS, Reading
 from cairngraph.errors import InvalidArgument
 from cairngraph.iso8601 import parse_offset
 from cairngraph.temporal import Date, DateTime, LocalDateTime, LocalTime, Temporal, Time
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.values import Value, describe
-from cairngraph_router.cypher.values.components import OF_DATE
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.values import Value, describe
+from cairngraph_core.cypher.values.components import OF_DATE
 
 HAS_DATE: Final = (Date, LocalDateTime, DateTime)
 HAS_TIME: Final = (LocalTime, Time, LocalDateTime, DateTime)

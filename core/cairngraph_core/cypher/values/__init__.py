@@ -6,7 +6,7 @@ floats. Every operator takes any values, gives null for null where Cypher does, 
 from `faults` for operands that it has no meaning for.
 """
 
-from cairngraph_router.cypher.values.arithmetic import (
+from cairngraph_core.cypher.values.arithmetic import (
     add,
     affirm,
     check_int64,
@@ -17,7 +17,7 @@ from cairngraph_router.cypher.values.arithmetic import (
     power,
     subtract,
 )
-from cairngraph_router.cypher.values.comparison import (
+from cairngraph_core.cypher.values.comparison import (
     equals,
     greater,
     greater_or_equal,
@@ -27,8 +27,8 @@ from cairngraph_router.cypher.values.comparison import (
     not_equals,
     order_key,
 )
-from cairngraph_router.cypher.values.entities import Node, Path, Relationship
-from cairngraph_router.cypher.values.operators import (
+from cairngraph_core.cypher.values.entities import Node, Path, Relationship
+from cairngraph_core.cypher.values.operators import (
     as_list,
     contains,
     ends_with,
@@ -44,10 +44,10 @@ from cairngraph_router.cypher.values.operators import (
     subscript,
     truth,
 )
-from cairngraph_router.cypher.values.patterns import matches
-from cairngraph_router.cypher.values.sizes import check_list_size, check_nesting, size_of
-from cairngraph_router.cypher.values.text import to_text
-from cairngraph_router.cypher.values.types import Type, Value, describe, type_of
+from cairngraph_core.cypher.values.patterns import matches
+from cairngraph_core.cypher.values.sizes import check_list_size, check_nesting, size_of
+from cairngraph_core.cypher.values.text import to_text
+from cairngraph_core.cypher.values.types import Type, Value, describe, type_of
 
 __all__ = [
     "Node",

@@ -7,8 +7,8 @@ from random import Random
 from typing import Final, Protocol, TypeVar
 
 from cairngraph.errors import CairnGraphError
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.values import Node, Type, Value, describe
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.values import Node, Type, Value, describe
 
 F = TypeVar("F", bound=Callable[..., Value])
 
@@ -55,12 +55,14 @@ class Function:
     Attributes:
         call: Takes the `Environment` and then the arguments, whose types it checks.
         constant: Its result depends on its arguments alone, so a planner may fold or move it.
+        stable: It depends on them and the clock alone, so it holds for a whole statement.
         reads_records: It reads the labels or the properties of the entities that it is given.
     """
 
     signature: Signature
     call: Callable[..., Value]
     constant: bool
+    stable: bool
     reads_records: bool
 
 
@@ -102,6 +104,7 @@ def scalar(
     variadic: bool = False,
     takes_null: bool = False,
     takes_environment: bool = False,
+    stable: bool = True,
     reads_records: bool = False,
 ) -> Callable[[F], F]:
     """Register a function. Unless it `takes_null`, a null argument makes its result null."""
@@ -109,7 +112,9 @@ def scalar(
 
     def register(body: F) -> F:
         call = _checked(signature, body, takes_null, takes_environment)
-        FUNCTIONS[name.lower()] = Function(signature, call, not takes_environment, reads_records)
+        FUNCTIONS[name.lower()] = Function(
+            signature, call, not takes_environment, stable, reads_records
+        )
         return body
 
     return register

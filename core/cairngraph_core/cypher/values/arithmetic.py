@@ -5,11 +5,11 @@ from typing import Final
 
 from cairngraph.errors import CairnGraphError
 from cairngraph.temporal import Duration
-from cairngraph_router.cypher import faults
-from cairngraph_router.cypher.values import durations
-from cairngraph_router.cypher.values.sizes import check_list_size, check_string_size
-from cairngraph_router.cypher.values.text import to_text
-from cairngraph_router.cypher.values.types import LISTS, NUMBERS, TEMPORALS, Value, describe
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.values import durations
+from cairngraph_core.cypher.values.sizes import check_list_size, check_string_size
+from cairngraph_core.cypher.values.text import to_text
+from cairngraph_core.cypher.values.types import LISTS, NUMBERS, TEMPORALS, Value, describe
 
 INT64_MIN: Final = -(2**63)
 INT64_MAX: Final = 2**63 - 1

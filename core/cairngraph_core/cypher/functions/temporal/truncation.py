@@ -7,14 +7,14 @@ from cairngraph import _civil
 from cairngraph._civil import calendar_date, month_start
 from cairngraph.errors import InvalidArgument
 from cairngraph.temporal import Temporal
-from cairngraph_router.cypher.functions.temporal.fields import (
+from cairngraph_core.cypher.functions.temporal.fields import (
     HAS_DATE,
     HAS_TIME,
     in_timezone,
     with_fields,
 )
-from cairngraph_router.cypher.values import Value, describe
-from cairngraph_router.cypher.values.components import OF_TIME
+from cairngraph_core.cypher.values import Value, describe
+from cairngraph_core.cypher.values.components import OF_TIME
 
 
 def _in_months(size: int) -> Callable[[int], int]:

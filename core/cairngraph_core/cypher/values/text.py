@@ -4,7 +4,7 @@ import math
 from decimal import Decimal
 
 from cairngraph.iso8601 import format_temporal
-from cairngraph_router.cypher.values.types import Value
+from cairngraph_core.cypher.values.types import Value
 
 
 def to_text(value: Value) -> str:

@@ -11,8 +11,8 @@ from typing import Any, Final
 from cairngraph._civil import DAY_SECONDS, MONTH_SECONDS
 from cairngraph.temporal import Date, DateTime, Duration, LocalDateTime, LocalTime, Time
 from cairngraph.values import Vector
-from cairngraph_router.cypher.values.entities import Node, Path, Relationship
-from cairngraph_router.cypher.values.types import INSTANTS, LISTS, NUMBERS, Value
+from cairngraph_core.cypher.values.entities import Node, Path, Relationship
+from cairngraph_core.cypher.values.types import INSTANTS, LISTS, NUMBERS, Value
 
 _COMPARABLE: Final = frozenset((int, float, str, bool, bytes))
 _RANKS: Final[dict[type, int]] = {
