@@ -4,7 +4,7 @@ import re
 import zlib
 from typing import Final, NamedTuple
 
-_DIMENSION: Final = 256
+_DIMENSION: Final = 1021  # a prime, so that few words share a place
 
 
 class Service(NamedTuple):
