@@ -35,6 +35,8 @@ def read_identity(files: Files) -> Identity | None:
             f"{files.describe('')} is in format {versioned.format}, and this version of CairnGraph"
             f" reads up to format {FORMAT}; upgrade it"
         )
+    # A process killed as it replaced the file leaves a name that a power cut could still undo.
+    files.sync_directory("")
     return read_document(files, _PATH, Identity)
 
 

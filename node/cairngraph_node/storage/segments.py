@@ -1,9 +1,9 @@
 """The log's files: a sequence of checksummed frames, cut into segments.
 
 A frame is written only after the one before it is synced. So a crash can tear the last frame alone,
-and a bad frame with a good one after it is damage. Two things keep damage from passing for a tear:
-the manifest fixes each segment's size and first frame, and the log follows its last real frame with
-an empty one when it falls idle.
+and a bad frame with even the start of another after it is damage. Two things keep damage from
+passing for a tear: the manifest fixes each segment's size and first frame, and the log follows its
+last real frame with an empty one when it falls idle.
 
     frame = salt (8) | checksum (4) | sequence (8) | length (4) | payload
 
@@ -66,14 +66,25 @@ class Segments:
             raise Damage(f"{self._files.describe(_MANIFEST)} is missing")
         self.listed = listed
         self._sequence = listed[0].first_sequence
+        payload = memoryview(b"")
         for segment, following in zip(listed, [*listed[1:], None], strict=True):
             for payload in self._read(segment, following):
                 yield segment.number, payload
-        # After a killed process, what was just read may be in the page cache and nowhere else.
-        self._file = self._files.open(listed[-1].path)
-        self._file.sync()
+        if self._sequence > listed[-1].first_sequence:
+            self._copy_last_frame(bytes(payload))
         self.roll(0)
         self._remove_unlisted()
+
+    def _copy_last_frame(self, payload: bytes) -> None:
+        """Write the last frame again, in a segment that the next manifest will list.
+
+        It may be in the page cache and nowhere else. Syncing it where it is would not do: after a
+        failed sync, Linux counts its pages as clean, and reports success without writing them.
+        """
+        self._sequence -= 1
+        self.listed = [*self.listed, self._begin_segment(_HEADER_BYTES + len(payload))]
+        self.write(payload)
+        self.sync()
 
     def _read(self, segment: Segment, following: Segment | None) -> Iterator[memoryview]:
         content = self._files.read(segment.path)
@@ -84,7 +95,7 @@ class Segments:
         while not following or self._sequence < following.first_sequence:
             frame = _parse(content, offset, segment.salt)
             if frame is None or frame[0] != self._sequence:
-                if following or _has_frame_from(content, offset, segment.salt):
+                if following or frame or _is_followed(content, offset, segment.salt):
                     raise self._damaged(segment, f"the frame at byte {offset} is bad")
                 return
             yield frame[1]
@@ -96,18 +107,22 @@ class Segments:
 
     def roll(self, payload_bytes: int) -> None:
         """Go on in a new segment, with room for a payload of this size."""
+        segment = self._begin_segment(max(self._next_size, _HEADER_BYTES + payload_bytes))
+        self._next_size = min(2 * self._next_size, self._full_size)
+        self.sync()
+        self._files.sync_directory(DIRECTORY)
+        self._publish([*self.listed, segment])
+
+    def _begin_segment(self, size: int) -> Segment:
         segment = Segment(
             number=self.listed[-1].number + 1 if self.listed else 1,
-            size=max(self._next_size, _HEADER_BYTES + payload_bytes),
+            size=size,
             salt=self._random.getrandbits(63) | 1,
             first_sequence=self._sequence,
         )
-        self._next_size = min(2 * self._next_size, self._full_size)
         self.close()
-        self._file, self._offset = self._files.create(segment.path, segment.size), 0
-        self._file.sync()
-        self._files.sync_directory(DIRECTORY)
-        self._publish([*self.listed, segment])
+        self._file, self._offset = self._files.create(segment.path, size), 0
+        return segment
 
     def write(self, payload: bytes) -> None:
         assert self._file is not None
@@ -156,10 +171,6 @@ def _parse(content: bytes, offset: int, salt: int) -> tuple[int, memoryview] | N
     return sequence, sealed[_POSITION.size :]
 
 
-def _has_frame_from(content: bytes, offset: int, salt: int) -> bool:
-    marker = salt.to_bytes(8, "little")
-    while (offset := content.find(marker, offset)) >= 0:
-        if _parse(content, offset, salt):
-            return True
-        offset += 1
-    return False
+def _is_followed(content: bytes, offset: int, salt: int) -> bool:
+    """Tell whether a frame was begun after the one at `offset`, which proves that one synced."""
+    return content.find(salt.to_bytes(8, "little"), offset + 1) >= 0
