@@ -1,0 +1,70 @@
+"""The checks can fail: each test plants a bug in the server, and a schedule must catch it."""
+
+from dataclasses import replace
+
+from cairngraph_node.consensus.replica import Replica
+from cairngraph_node.shard import state
+from cairngraph_node.storage.log import Log
+from cairngraph_ops.chaos.simulation.campaign import simulate
+from cairngraph_ops.chaos.simulation.cluster import Shape
+from cairngraph_ops.chaos.simulation.schedule import Plan, run_schedule
+
+
+def first_run_to_show(kind, **outline):
+    """Return a plan whose clients see an anomaly of this kind."""
+    for seed in range(100):
+        plan = replace(Plan.of(seed), **outline)
+        if any(anomaly.kind == kind for anomaly in run_schedule(plan).verdict.anomalies):
+            return plan
+    raise AssertionError(f"no schedule shows a {kind}")
+
+
+def test_an_acknowledgement_before_the_sync_is_caught(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Log, "when_synced", lambda log, callback: callback())
+        plan = first_run_to_show(
+            "lost write",
+            shape=Shape(servers=3),
+            workloads=("inserts",),
+            faults=("slow_disk", "slow_disk", "lose_all_power"),
+            fault_pause_seconds=0.3,
+        )
+    assert run_schedule(plan).verdict.anomalies == []
+
+
+def test_a_read_from_a_deposed_leader_is_caught(monkeypatch):
+    async def confirm_without_a_quorum(replica, **_):
+        replica.require_leadership()
+        return replica.applied
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Replica, "confirm", confirm_without_a_quorum)
+        plan = first_run_to_show(
+            "not linearizable",
+            shape=Shape(servers=3, shards=1, routers=2),
+            workloads=("registers",),
+            clients=4,
+            client_pause_seconds=0.05,
+            faults=("split_brain",),
+            fault_pause_seconds=1,
+        )
+    assert run_schedule(plan).verdict.anomalies == []
+
+
+def test_a_skipped_validation_is_caught(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(state, "find_objection", lambda *_: None)
+        plan = first_run_to_show("wrong total", workloads=("bank",), client_pause_seconds=0.02)
+    assert run_schedule(plan).verdict.anomalies == []
+
+
+def test_a_failing_seed_is_named_and_fails_again_in_the_same_way(monkeypatch):
+    monkeypatch.setattr(state, "find_objection", lambda *_: None)
+    said = []
+    seed = next(seed for seed in range(100) if simulate(1, seed, said.append).failed_seeds)
+    said, said_again = [], []
+    simulate(1, seed, said.append)
+    simulate(1, seed, said_again.append)
+    assert said == said_again
+    assert f"--simulate 1 --seed {seed}" in said[1]
+    assert "FAIL: 1 of 1" in said[-1]
