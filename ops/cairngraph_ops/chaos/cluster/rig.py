@@ -1,0 +1,176 @@
+"""The nodes and routers of one cluster, and the ways to break and mend what joins them."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Final, TypeVar
+
+from cairngraph import GraphEngine
+from cairngraph.errors import CairnGraphError, Unavailable
+from cairngraph_core.model.slots import shard_of, slot_of
+from cairngraph_node.server import ServerOptions
+from cairngraph_ops.chaos.cluster.orders import Conditions, Disk, NodeRole, RouterRole
+from cairngraph_ops.chaos.cluster.process import Process
+from cairngraph_ops.local.children import describe_exit
+from cairngraph_ops.process import addresses
+
+T = TypeVar("T")
+
+NODES: Final = 3
+SHARDS: Final = 4
+LOG_MAX_BYTES: Final = ServerOptions(1, {}).log_max_bytes
+SMALL_LOG_MAX_BYTES: Final = 256 * 1024  # a few seconds of writes, so that an absent node is left
+_ROUTERS: Final = 2
+_PATIENCE_SECONDS: Final = 120
+_POLL_SECONDS: Final = 0.1
+_STALL_SECONDS: Final = 0.3
+
+
+class Stuck(Unavailable):
+    """The cluster has not done what it should have, for longer than any fault excuses."""
+
+
+class Rig:
+    def __init__(self, root: Path, log_max_bytes: int) -> None:
+        self.root = root
+        self.log_max_bytes = log_max_bytes
+        self.nodes: dict[int, Process] = {}
+        self.retired: list[Process] = []
+        self._server_ids = itertools.count(1)
+        for _ in range(NODES):
+            self.new_node()
+        self.routers = [
+            Process(f"router-{number}", root, self._router_role)
+            for number in range(1, _ROUTERS + 1)
+        ]
+        self.engine = GraphEngine(self.target(), tenant="rig")
+
+    def new_node(self) -> int:
+        """Make a node, without starting it, and return its id."""
+        server_id = next(self._server_ids)
+        role = partial(self._node_role, server_id)
+        self.nodes[server_id] = Process(f"node-{server_id}", self.root, role)
+        return server_id
+
+    def _node_role(self, server_id: int, listen: str) -> NodeRole:
+        peers = {peer: node.address for peer, node in self.nodes.items()}
+        data = str(self.data(server_id))
+        return NodeRole(listen, server_id, data, peers, SHARDS, self.log_max_bytes)
+
+    def _router_role(self, listen: str) -> RouterRole:
+        return RouterRole(listen, [node.address for node in self.nodes.values()])
+
+    @property
+    def processes(self) -> list[Process]:
+        return [*self.nodes.values(), *self.routers]
+
+    def data(self, server_id: int) -> Path:
+        return self.root / f"node-{server_id}"
+
+    def target(self, first: int = 0) -> str:
+        """Return every router, starting from one of them."""
+        first %= len(self.routers)
+        routers = self.routers[first:] + self.routers[:first]
+        return addresses.target(",".join(router.address for router in routers))
+
+    def leader_of(self, group: int) -> int:
+        """Return the server that leads a shard, or the meta group for 0, once one does."""
+
+        def leader() -> int | None:
+            status = self.engine.cluster_status()
+            return [status.meta, *status.shards][group].leader
+
+        return self.wait_for(f"a leader of group {group}", leader)
+
+    def block(self, senders: Iterable[Process], receivers: Iterable[Process]) -> None:
+        """Lose all that `senders` send to `receivers`, replies included."""
+        for sender, receiver in itertools.product(senders, receivers):
+            sender.impose(cannot_reach=sender.conditions.cannot_reach | {receiver.address})
+            receiver.impose(cannot_hear=receiver.conditions.cannot_hear | {sender.address})
+
+    def sever(self, one_side: list[Process], other_side: list[Process]) -> None:
+        self.block(one_side, other_side)
+        self.block(other_side, one_side)
+
+    def cut_power(self, tear_seed: int | None = None) -> int:
+        """Kill every node, lose what they have not synced, and return how many bytes that is."""
+        # With no sync completing, the moments at which they die are as good as one.
+        for node in self.nodes.values():
+            node.impose(disk=Disk.STALLED)
+        time.sleep(_STALL_SECONDS)
+        return sum(node.cut_power(tear_seed) for node in self.nodes.values())
+
+    def heal(self) -> None:
+        """End every fault, start what is down, and wait until the cluster is whole."""
+        for process in self.processes:
+            process.resume()
+            if process.conditions.disk is not Disk.SOUND:
+                process.kill()
+            process.conditions = Conditions()
+            process.status()
+        self.wait_for("the cluster to be whole", self._restart_and_inspect)
+
+    def _restart_and_inspect(self) -> bool:
+        for process in self.processes:
+            if not process.is_running:
+                self._require_excuse(process)
+                process.start()
+        if not all((status := each.status()) and status.ready for each in self.processes):
+            return False
+        cluster = self.engine.cluster_status(timeout_seconds=5)
+        return all(server.up for server in cluster.servers) and all(
+            group.leader for group in (cluster.meta, *cluster.shards)
+        )
+
+    def _require_excuse(self, process: Process) -> None:
+        status = process.exit_status
+        if status is not None and not process.may_stop:
+            last_words = process.output().strip().rpartition("\n")[2]
+            raise Stuck(f"{process.name} {describe_exit(status)} for no good reason: {last_words}")
+
+    def wait_for(self, what: str, check: Callable[[], T | None]) -> T:
+        deadline, reason = time.monotonic() + _PATIENCE_SECONDS, ""
+        while time.monotonic() < deadline:
+            try:
+                if result := check():
+                    return result
+            except Stuck:
+                raise
+            except CairnGraphError as error:
+                reason = f": {error}"
+            time.sleep(_POLL_SECONDS)
+        raise Stuck(f"waited {_PATIENCE_SECONDS} s for {what}{reason}")
+
+    def log_bytes(self) -> int:
+        """Return the size on disk of the largest log."""
+        sizes = dict.fromkeys(list(self.nodes), 0)
+        for server_id in sizes:
+            with suppress(FileNotFoundError):  # segments come and go
+                for path in (self.data(server_id) / "log").iterdir():
+                    sizes[server_id] += path.stat().st_size
+        return max(sizes.values())
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            stack.callback(self.engine.close)
+            for process in self.processes + self.retired:
+                stack.callback(process.close)
+
+
+@contextmanager
+def running(root: Path, log_max_bytes: int = SMALL_LOG_MAX_BYTES) -> Iterator[Rig]:
+    """Run a new cluster in `root`, where each process also has a log, for the block."""
+    rig = Rig(root, log_max_bytes)
+    try:
+        rig.heal()
+        yield rig
+    finally:
+        rig.close()
+
+
+def id_on_shard(shard: int, prefix: str) -> str:
+    candidates = (f"{prefix}-{number}" for number in itertools.count())
+    return next(each for each in candidates if shard_of(slot_of(each), SHARDS) == shard)
