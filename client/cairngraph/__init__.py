@@ -1,8 +1,8 @@
 """The Python SDK of CairnGraph, a replicated graph and vector database.
 
 `GraphEngine` and `AsyncGraphEngine` are the way in. `errors` has what they raise, `temporal` and
-`values` the types that Python lacks, and `limits` every limit. Modules whose names begin with an
-underscore are private. The SDK imports no server code.
+`values` the types that Python lacks, `iso8601` their text, and `limits` every limit. Modules whose
+names begin with an underscore are private. The SDK imports no server code.
 """
 
 import importlib
@@ -19,14 +19,16 @@ if TYPE_CHECKING:
         GroupStatus,
         Hit,
         Node,
-        QueryResult,
         ServerStatus,
         Traversal,
     )
+    from cairngraph._rows import Path, PlanOperator, QueryResult, QueryStatistics
+    from cairngraph._streams import AsyncQueryStream, QueryStream
     from cairngraph.values import Vector
 
 __all__ = [
     "AsyncGraphEngine",
+    "AsyncQueryStream",
     "AsyncTransaction",
     "ClusterStatus",
     "Edge",
@@ -34,7 +36,11 @@ __all__ = [
     "GroupStatus",
     "Hit",
     "Node",
+    "Path",
+    "PlanOperator",
     "QueryResult",
+    "QueryStatistics",
+    "QueryStream",
     "ServerStatus",
     "Transaction",
     "Traversal",
@@ -45,8 +51,14 @@ __all__ = [
 # Servers import this package for its errors and values, so the rest loads when it is first named.
 _MODULES = {
     "AsyncGraphEngine": "_async_engine",
+    "AsyncQueryStream": "_streams",
     "AsyncTransaction": "_async_engine",
     "GraphEngine": "_engine",
+    "Path": "_rows",
+    "PlanOperator": "_rows",
+    "QueryResult": "_rows",
+    "QueryStatistics": "_rows",
+    "QueryStream": "_streams",
     "Transaction": "_engine",
     "Vector": "values",
 }

@@ -6,9 +6,10 @@ import os
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
 from typing import Any, Concatenate, ParamSpec, Self
 
-from cairngraph._calls import arguments, cluster, reads, transactions, writes
+from cairngraph._calls import arguments, cluster, reads, statements, transactions, writes
 from cairngraph._calls.effects import Block, Effect, Result, Sleep, Steps, present_as
 from cairngraph._calls.scope import Scope
+from cairngraph._streams import AsyncQueryStream
 from cairngraph._transport.asynchronous import AsyncTransport
 from cairngraph._transport.routers import Routers
 from cairngraph._transport.session import Attempt
@@ -30,6 +31,18 @@ def _method(
     return method
 
 
+def _streaming(
+    operation: Callable[Concatenate[Scope, _Arguments], Steps[statements.Cursor]],
+) -> Callable[Concatenate["_AsyncGraph", _Arguments], AsyncQueryStream]:
+    def method(
+        self: "_AsyncGraph", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> AsyncQueryStream:
+        return AsyncQueryStream(operation(self._scope, *args, **kwargs), self._run)
+
+    present_as(method, operation, returns=AsyncQueryStream)
+    return method
+
+
 class _AsyncGraph:
     """The reads and writes that an engine and a transaction share."""
 
@@ -47,7 +60,8 @@ class _AsyncGraph:
     get_edge = _method(reads.get_edge)
     update_edge = _method(writes.update_edge)
     delete_edge = _method(writes.delete_edge)
-    query = _method(reads.query)
+    query = _method(statements.query)
+    query_stream = _streaming(statements.query_stream)
     count_nodes = _method(reads.count_nodes)
     count_edges = _method(reads.count_edges)
     traverse = _method(reads.traverse)
@@ -65,7 +79,7 @@ class _AsyncGraph:
                 return result
             try:
                 resume, outcome = steps.send, await self._perform(effect)
-            except Exception as error:
+            except BaseException as error:  # an operation must hear that it was interrupted
                 resume, outcome = steps.throw, error
 
     async def _perform(self, effect: Effect) -> object:

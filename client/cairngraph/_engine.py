@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, ParamSpec, Self
 
-from cairngraph._calls import arguments, cluster, reads, transactions, writes
+from cairngraph._calls import arguments, cluster, reads, statements, transactions, writes
 from cairngraph._calls.effects import Effect, Result, Sleep, Steps, present_as
 from cairngraph._calls.scope import Scope
+from cairngraph._streams import QueryStream
 from cairngraph._transport.blocking import BlockingTransport
 from cairngraph._transport.routers import Routers
 from cairngraph._transport.session import Attempt
@@ -25,6 +26,18 @@ def _method(
         return self._run(operation(self._scope, *args, **kwargs))
 
     present_as(method, operation)
+    return method
+
+
+def _streaming(
+    operation: Callable[Concatenate[Scope, _Arguments], Steps[statements.Cursor]],
+) -> Callable[Concatenate["_Graph", _Arguments], QueryStream]:
+    def method(
+        self: "_Graph", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> QueryStream:
+        return QueryStream(operation(self._scope, *args, **kwargs), self._run)
+
+    present_as(method, operation, returns=QueryStream)
     return method
 
 
@@ -45,7 +58,8 @@ class _Graph:
     get_edge = _method(reads.get_edge)
     update_edge = _method(writes.update_edge)
     delete_edge = _method(writes.delete_edge)
-    query = _method(reads.query)
+    query = _method(statements.query)
+    query_stream = _streaming(statements.query_stream)
     count_nodes = _method(reads.count_nodes)
     count_edges = _method(reads.count_edges)
     traverse = _method(reads.traverse)
@@ -63,7 +77,7 @@ class _Graph:
                 return result
             try:
                 resume, outcome = steps.send, self._perform(effect)
-            except Exception as error:
+            except BaseException as error:  # an operation must hear that it was interrupted
                 resume, outcome = steps.throw, error
 
     def _perform(self, effect: Effect) -> object:

@@ -181,13 +181,6 @@ class Traversal:
 
 
 @dataclass(frozen=True)
-class QueryResult:
-    """The answer to a query."""
-
-    nodes: list[Node]
-
-
-@dataclass(frozen=True)
 class ServerStatus:
     """A server process. `pid` is None when it is down."""
 

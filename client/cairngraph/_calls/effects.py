@@ -33,7 +33,9 @@ Result = TypeVar("Result")
 Steps: TypeAlias = Generator[Effect, Any, Result]
 
 
-def present_as(method: Callable[..., object], operation: Callable[..., Steps[Any]]) -> None:
+def present_as(
+    method: Callable[..., object], operation: Callable[..., Steps[Any]], returns: type | None = None
+) -> None:
     """Give `method` the name, documentation and signature that `operation` has for its callers."""
     functools.update_wrapper(method, operation, assigned=("__name__", "__doc__"))
     method.__qualname__ = method.__name__
@@ -41,5 +43,5 @@ def present_as(method: Callable[..., object], operation: Callable[..., Steps[Any
     scope, *parameters = signature.parameters.values()
     vars(method)["__signature__"] = signature.replace(
         parameters=[scope.replace(name="self", annotation=scope.empty), *parameters],
-        return_annotation=get_args(signature.return_annotation)[-1],
+        return_annotation=returns or get_args(signature.return_annotation)[-1],
     )

@@ -1,7 +1,6 @@
 """The operations that read the graph."""
 
-from collections.abc import Mapping
-from typing import Any, Final, Literal
+from typing import Final, Literal
 
 from cairngraph._calls import arguments, columns
 from cairngraph._calls.arguments import AsOf, Names, Numbers
@@ -9,7 +8,7 @@ from cairngraph._calls.columns import Column
 from cairngraph._calls.effects import Steps
 from cairngraph._calls.filters import Filters, fill_filter
 from cairngraph._calls.scope import Scope
-from cairngraph._results import Edge, Hit, Node, QueryResult, Traversal
+from cairngraph._results import Edge, Hit, Node, Traversal
 from cairngraph.errors import InvalidArgument
 from cairngraph.v1 import graph_pb2
 from cairngraph.v1.graph_service_pb2 import Call, SearchVectorsRequest
@@ -45,25 +44,9 @@ def get_edge(
     return Edge(response.edge) if response.HasField("edge") else None
 
 
-def query(
-    scope: Scope,
-    statement: str | None = None,
-    params: Mapping[str, Any] | None = None,
-    *,
-    filters: Filters = None,
-    limit: int | None = None,
-    as_of: AsOf = None,
-    timeout_seconds: float | None = None,
-) -> Steps[QueryResult]:
-    """Find the nodes that `filters` admits, in order of id. They are the result's `nodes`.
-
-    `statement` and `params` are reserved for Cypher, which this version does not run.
-    """
-    if statement is not None or params is not None:
-        raise InvalidArgument(
-            "this version does not run Cypher statements; find nodes with query(filters={...})",
-            field="statement",
-        )
+def find_nodes(
+    scope: Scope, filters: Filters, limit: int | None, as_of: AsOf, timeout_seconds: float | None
+) -> Steps[list[Node]]:
     call = Call()
     request = call.find_nodes
     request.SetInParent()
@@ -71,7 +54,7 @@ def query(
     if limit is not None:
         request.limit = arguments.whole_number(limit, "limit")
     replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
-    return QueryResult([Node(node) for reply in replies for node in reply.find_nodes.nodes])
+    return [Node(node) for reply in replies for node in reply.find_nodes.nodes]
 
 
 def count_nodes(

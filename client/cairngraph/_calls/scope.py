@@ -11,6 +11,7 @@ from cairngraph._calls.arguments import AsOf
 from cairngraph._calls.delivery import Delivery, Retries
 from cairngraph._calls.effects import Steps
 from cairngraph._transport.routers import Router, Routers
+from cairngraph._transport.session import Attempt
 from cairngraph.errors import (
     CairnGraphError,
     Conflict,
@@ -79,10 +80,9 @@ class Scope:
                     "a transaction reads its own snapshot; use as_of on the engine", field="as_of"
                 )
             options.transaction_id = self.transaction.transaction_id
-            return (yield from _run_inside(self.transaction, delivery))
-        if as_of is not None:
+        elif as_of is not None:
             options.as_of = arguments.timestamp(as_of)
-        return (yield from delivery.run()).replies
+        return (yield from self.deliver(delivery)).replies
 
     def write(
         self,
@@ -93,6 +93,17 @@ class Scope:
         timeout_seconds: float | None,
     ) -> Steps[Reply]:
         """Make the write `call`, whose request holds `options`, and return its reply."""
+        delivery = self.writing(call, options, agent_metadata, request_id, timeout_seconds)
+        return (yield from self.deliver(delivery)).replies[0]
+
+    def writing(
+        self,
+        call: Call,
+        options: WriteOptions,
+        agent_metadata: Mapping[str, object] | None,
+        request_id: str | None,
+        timeout_seconds: float | None,
+    ) -> Delivery:
         if request_id is None:
             options.request_id = _request_ids.take()
         elif arguments.text(request_id, "request_id"):
@@ -105,14 +116,18 @@ class Scope:
         delivery.write = options
         if self.transaction is not None:
             options.transaction_id = self.transaction.transaction_id
-            return (yield from _run_inside(self.transaction, delivery))[0]
-        return (yield from delivery.run()).replies[0]
+        return delivery
+
+    def deliver(self, delivery: Delivery) -> Steps[Attempt]:
+        if self.transaction is None:
+            return delivery.run()
+        return _run_inside(self.transaction, delivery)
 
 
-def _run_inside(transaction: TransactionState, delivery: Delivery) -> Steps[list[Reply]]:
+def _run_inside(transaction: TransactionState, delivery: Delivery) -> Steps[Attempt]:
     transaction.require_open()
     try:
-        return (yield from delivery.run()).replies
+        return (yield from delivery.run())
     except VersionConflict:
         raise
     except Conflict as conflict:
@@ -122,6 +137,10 @@ def _run_inside(transaction: TransactionState, delivery: Delivery) -> Steps[list
         # The router may or may not hold this write. Never committing makes the outcome known.
         transaction.doom = Unavailable("a write went unanswered, so the transaction cannot commit")
         raise transaction.doom from None
+    except BaseException as error:
+        if delivery.write is not None and not isinstance(error, Exception):
+            transaction.doom = Unavailable("a write was interrupted before it was answered")
+        raise
 
 
 class _RequestIds:

@@ -22,14 +22,19 @@ class AsyncTransport:
         weakref.finalize(self, _dismiss_all, self._connections)
 
     async def exchange(self, attempt: Attempt) -> None:
-        """Return when `attempt` is answered, has failed or is past its deadline."""
-        key = (asyncio.get_running_loop(), attempt.router)
+        """Return when `attempt` is ready or past its deadline."""
+        if attempt.carrier is None:
+            attempt.carrier = self._connection(attempt.router)
+        await attempt.carrier.exchange(attempt)
+
+    def _connection(self, router: Router) -> "_Connection":
+        key = (asyncio.get_running_loop(), router)
         connection = self._connections.get(key)
         if connection is None or not connection.session.usable:
             for old in [old for old in list(self._connections) if old[0].is_closed()]:
                 self._connections.pop(old, None)
             connection = self._connections[key] = _Connection(*key)
-        await connection.exchange(attempt)
+        return connection
 
     def require_open(self) -> None:
         if self._closed:
@@ -59,16 +64,23 @@ class _Connection(asyncio.Protocol):
             if not finished.done():
                 finished.set_result(None)
 
-        attempt.wake = wake
         timer = self._loop.call_later(attempt.deadline - time.monotonic(), wake)
-        self.session.submit(attempt)
+        self.session.submit(attempt, wake)
         self._flush_soon()
         try:
+            if finished.done():  # or a stream whose parts are waiting would starve other tasks
+                await asyncio.sleep(0)
             await finished
         finally:
             timer.cancel()
-            if not attempt.answered:
+            if not attempt.ready:
                 self.session.abandon(attempt)
+                self._flush_soon()
+
+    def cancel(self, attempt: Attempt) -> None:
+        self.session.cancel(attempt)
+        with contextlib.suppress(RuntimeError):  # the loop is closed
+            self._loop.call_soon_threadsafe(self._flush)
 
     def dismiss(self) -> None:
         """Close the connection soon. Any thread may call this."""

@@ -40,11 +40,13 @@ class BlockingTransport:
         weakref.finalize(self, _dismiss_all, self._connections)
 
     def exchange(self, attempt: Attempt) -> None:
-        """Return when `attempt` is answered, has failed or is past its deadline."""
-        connection = self._connections.get(attempt.router)
-        if connection is None or not connection.session.usable:
-            connection = self._connect(attempt.router)
-        connection.exchange(attempt)
+        """Return when `attempt` is ready or past its deadline."""
+        if attempt.carrier is None:
+            connection = self._connections.get(attempt.router)
+            if connection is None or not connection.session.usable:
+                connection = self._connect(attempt.router)
+            attempt.carrier = connection
+        attempt.carrier.exchange(attempt)
 
     def require_open(self) -> None:
         if self._closed:
@@ -97,16 +99,21 @@ class _Connection:
     def exchange(self, attempt: Attempt) -> None:
         finished = threading.Lock()
         finished.acquire()
-        attempt.wake = finished.release
         try:
             # Queued first: a driver that we find in place looks at the queue after it lets go.
-            self.session.submit(attempt)
+            self.session.submit(attempt, finished.release)
             if not self._try_to_drive(attempt):
                 self._ring()
                 finished.acquire(timeout=max(0, attempt.deadline - time.monotonic()))
         finally:
-            if not attempt.answered:
+            if not attempt.ready:
                 self.session.abandon(attempt)
+                self._summons.put(None)
+                self._ring()
+
+    def cancel(self, attempt: Attempt) -> None:
+        self.session.cancel(attempt)
+        self._summons.put(None)
 
     def close(self) -> None:
         self.session.fail(FailedPrecondition("the engine is closed"))
@@ -161,7 +168,7 @@ class _Connection:
         return True
 
     def _drive(self, connected: socket.socket, attempt: Attempt | None) -> None:
-        """Work until `attempt` is over or, without one, until there is nothing to do."""
+        """Work until `attempt` is ready or, without one, until there is nothing to do."""
         session = self.session
         now = time.monotonic()
         if now - self._polled_at > _STALE_SECONDS:
@@ -174,7 +181,7 @@ class _Connection:
             if attempt is None:
                 if not session.busy:
                     return
-            elif attempt.answered or now >= attempt.deadline:
+            elif attempt.ready or now >= attempt.deadline:
                 return
             else:
                 wait_seconds = min(wait_seconds, attempt.deadline - now)

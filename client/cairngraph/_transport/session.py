@@ -3,14 +3,14 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import Final
+from typing import Any, Final, Protocol
 
 from google.protobuf.message import DecodeError
 
 from cairngraph._transport.http2 import GrpcStream, ProtocolError, varint
 from cairngraph._transport.routers import Router
 from cairngraph.errors import CairnGraphError, Unavailable
-from cairngraph.v1.graph_service_pb2 import Call, Reply, SessionResponse
+from cairngraph.v1.graph_service_pb2 import Call, Reply, SessionRequest, SessionResponse
 
 METHOD: Final = "/cairngraph.v1.GraphService/Session"
 
@@ -34,17 +34,21 @@ class Attempt:
         request: A SessionRequest that holds just this call. Joined together, several make one.
         sent: The router may have seen it.
         batch: The number of the message that carried it.
-        answered: `replies` is complete.
+        answered: `replies` is complete or, if it streams, has begun.
         failure: Why no answer will come.
         unreachable: It failed on a new connection, which the router never answered.
         refused: The router was reached, and ended the stream at once.
-        wake: Called once when it is answered or fails.
+        streams: Its caller takes `replies` as they come, and exchanges it again for more.
+        consumed: How many replies its caller has taken since it was last exchanged.
+        carrier: The connection that it is on.
+        wake: Called once, when it is `ready`.
     """
 
     sent = answered = unreachable = refused = False
-    batch = 0
+    batch = consumed = 0
     failure: CairnGraphError | None = None
-    wake: Callable[[], object]
+    carrier: "Carrier | None" = None
+    wake: Callable[[], object] | None = None
 
     def __init__(self, router: Router, call: Call, deadline: float) -> None:
         encoded = call.SerializeToString()
@@ -52,13 +56,27 @@ class Attempt:
         self.call_id = call.id
         self.request = _CALLS_TAG + varint(len(encoded)) + encoded
         self.deadline = deadline
+        self.streams = call.window > 0
+        self.stoppable = call.HasField("query")  # any other call is short, and best left to finish
         self.replies: list[Reply] = []
+
+    @property
+    def ready(self) -> bool:
+        """Whether there is something for its caller to act on."""
+        return self.failure is not None or (bool(self.replies) if self.streams else self.answered)
+
+
+class Carrier(Protocol):
+    def exchange(self, attempt: Attempt) -> Any: ...
+
+    def cancel(self, attempt: Attempt) -> None:
+        """Stop a streaming attempt soon. Takes no lock, so that a finaliser may call it."""
 
 
 class Session:
     """The state of one stream, from before it connects until it fails. It is never reopened.
 
-    Any thread may `submit`, `abandon` or `fail`. The rest is for one thread at a time.
+    Any thread may `submit`, `abandon`, `cancel` or `fail`. The rest is for one thread at a time.
 
     No call is sent until the router has answered a ping. So a write to a router that is down
     is known not to have happened, even when something else accepted the connection.
@@ -72,6 +90,8 @@ class Session:
         self._lock = threading.Lock()
         self._attempts: dict[int, Attempt] = {}
         self._unsent: deque[Attempt] = deque()
+        self._cancelled: deque[int] = deque()
+        self._consumed: deque[int] = deque()
         self._batches_sent = 0
         self._gather_until = 0.0
         self._ready = False
@@ -87,12 +107,17 @@ class Session:
     @property
     def busy(self) -> bool:
         """Whether there is anything to send or to wait for."""
-        return bool(self._attempts) or not self._ready or bool(self._stream.output)
+        return bool(self._attempts or self._cancelled or self._stream.output) or not self._ready
 
-    def submit(self, attempt: Attempt) -> None:
-        """Queue `attempt` for the next batch."""
+    def submit(self, attempt: Attempt, wake: Callable[[], object]) -> None:
+        """Queue `attempt` for the next batch or, if it is under way, ask for more of its answer."""
         with self._lock:
-            if self.failure is None:
+            attempt.wake = wake
+            if attempt.sent:
+                self._consumed += [attempt.call_id] * attempt.consumed
+                attempt.consumed = 0
+                self._wake_if_ready(attempt)
+            elif self.failure is None:
                 self._attempts[attempt.call_id] = attempt
                 self._unsent.append(attempt)
             else:
@@ -101,8 +126,15 @@ class Session:
     def abandon(self, attempt: Attempt) -> None:
         """Forget `attempt`, which does not change after this. If unsent, it never will be sent."""
         with self._lock:
-            if self._attempts.pop(attempt.call_id, None) and not attempt.sent:
-                self._unsent.remove(attempt)
+            if self._attempts.pop(attempt.call_id, None):
+                if not attempt.sent:
+                    self._unsent.remove(attempt)
+                elif attempt.stoppable:
+                    self.cancel(attempt)
+
+    def cancel(self, attempt: Attempt) -> None:
+        """Have the router stop `attempt`, which was sent. Takes no lock."""
+        self._cancelled.append(attempt.call_id)
 
     def fail(self, cause: Exception) -> None:
         """End the session, and with it every attempt."""
@@ -128,6 +160,8 @@ class Session:
         if self._ping_due:
             stream.send(b"")
             self._ping_due, self._pinged_at = False, now
+        if self._cancelled or self._consumed:
+            stream.send(self._take_notices())
         while self._ready and self._unsent and not stream.blocked and not self.hold_seconds(now):
             stream.send(self._take_batch())
             self._gather_until = now + _GATHER_SECONDS
@@ -174,6 +208,16 @@ class Session:
         if self._stream.draining and not self._attempts:
             raise ConnectionError("it is shutting down")
 
+    def _take_notices(self) -> bytes:
+        notices = SessionRequest()
+        with self._lock:
+            notices.consumed.extend(self._consumed)
+            self._consumed.clear()
+            while self._cancelled:
+                notices.cancelled.append(call_id := self._cancelled.popleft())
+                self._attempts.pop(call_id, None)
+        return notices.SerializeToString()
+
     def _take_batch(self) -> bytes:
         requests: list[bytes] = []
         size = 0
@@ -198,10 +242,16 @@ class Session:
         if not reply.more or reply.HasField("error"):
             del self._attempts[attempt.call_id]
             attempt.answered = True
-            attempt.wake()
+        attempt.answered |= attempt.streams
+        self._wake_if_ready(attempt)
 
     def _reject(self, attempt: Attempt) -> None:
         attempt.failure = self.failure
         attempt.unreachable = not self._ready
         attempt.refused = not self._ready and self._stream.ended
-        attempt.wake()
+        self._wake_if_ready(attempt)
+
+    def _wake_if_ready(self, attempt: Attempt) -> None:
+        if attempt.wake is not None and attempt.ready:
+            wake, attempt.wake = attempt.wake, None
+            wake()

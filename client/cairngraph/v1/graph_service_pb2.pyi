@@ -5,6 +5,7 @@ isort:skip_file
 
 from cairngraph.v1 import error_pb2 as _error_pb2
 from cairngraph.v1 import graph_pb2 as _graph_pb2
+from cairngraph.v1 import query_pb2 as _query_pb2
 from cairngraph.v1 import value_pb2 as _value_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
@@ -1058,6 +1059,124 @@ class Hit(_message.Message):
 Global___Hit: _TypeAlias = Hit  # noqa: Y015
 
 @_typing.final
+class QueryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ParametersEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _value_pb2.Value: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _value_pb2.Value | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    STATEMENT_FIELD_NUMBER: _builtins.int
+    PARAMETERS_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    AS_OF_FIELD_NUMBER: _builtins.int
+    READ_ONLY_FIELD_NUMBER: _builtins.int
+    MEMORY_LIMIT_BYTES_FIELD_NUMBER: _builtins.int
+    DISABLE_OPTIMIZER_FIELD_NUMBER: _builtins.int
+    statement: _builtins.str
+    as_of: _builtins.int
+    """Read the graph as it was at this time, in nanoseconds since 1970. Not for a statement that writes,
+    nor inside a transaction.
+    """
+    read_only: _builtins.bool
+    """Refuse a statement that writes."""
+    memory_limit_bytes: _builtins.int
+    """The most memory that it may hold in the router; 256 MiB if zero."""
+    disable_optimizer: _builtins.bool
+    """Run it as it is written. The answer is the same, and usually slower."""
+    @_builtins.property
+    def parameters(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
+        """What `$name` stands for."""
+
+    @_builtins.property
+    def options(self) -> Global___WriteOptions:
+        """A statement that only reads uses `transaction_id` and ignores the rest."""
+
+    def __init__(
+        self,
+        *,
+        statement: _builtins.str = ...,
+        parameters: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
+        options: Global___WriteOptions | None = ...,
+        as_of: _builtins.int | None = ...,
+        read_only: _builtins.bool = ...,
+        memory_limit_bytes: _builtins.int = ...,
+        disable_optimizer: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_as_of", b"_as_of", "as_of", b"as_of", "options", b"options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_as_of", b"_as_of", "as_of", b"as_of", "disable_optimizer", b"disable_optimizer", "memory_limit_bytes", b"memory_limit_bytes", "options", b"options", "parameters", b"parameters", "read_only", b"read_only", "statement", b"statement"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__as_of: _TypeAlias = _typing.Literal["as_of"]  # noqa: Y015
+    _WhichOneofArgType__as_of: _TypeAlias = _typing.Literal["_as_of", b"_as_of"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__as_of) -> _WhichOneofReturnType__as_of | None: ...
+
+Global___QueryRequest: _TypeAlias = QueryRequest  # noqa: Y015
+
+@_typing.final
+class QueryResponse(_message.Message):
+    """One part of a result. It is under 4 MiB unless a single row is over 3 MiB."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COLUMNS_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    STATISTICS_FIELD_NUMBER: _builtins.int
+    PLAN_FIELD_NUMBER: _builtins.int
+    TIMESTAMP_FIELD_NUMBER: _builtins.int
+    timestamp: _builtins.int
+    """In the last part: the commit's timestamp, or the snapshot's if the statement only reads. Zero for
+    a write inside a transaction, and for a read that needed no snapshot.
+    """
+    @_builtins.property
+    def columns(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """In the first part."""
+
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedCompositeFieldContainer[_query_pb2.Row]: ...
+    @_builtins.property
+    def statistics(self) -> _query_pb2.QueryStatistics:
+        """In the last part, if the statement writes."""
+
+    @_builtins.property
+    def plan(self) -> _containers.RepeatedCompositeFieldContainer[_query_pb2.PlanOperator]:
+        """In the last part, after EXPLAIN or PROFILE."""
+
+    def __init__(
+        self,
+        *,
+        columns: _abc.Iterable[_builtins.str] | None = ...,
+        rows: _abc.Iterable[_query_pb2.Row] | None = ...,
+        statistics: _query_pb2.QueryStatistics | None = ...,
+        plan: _abc.Iterable[_query_pb2.PlanOperator] | None = ...,
+        timestamp: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["statistics", b"statistics"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "plan", b"plan", "rows", b"rows", "statistics", b"statistics", "timestamp", b"timestamp"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___QueryResponse: _TypeAlias = QueryResponse  # noqa: Y015
+
+@_typing.final
 class BeginTransactionRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -1202,21 +1321,27 @@ class SessionRequest(_message.Message):
 
     CALLS_FIELD_NUMBER: _builtins.int
     CANCELLED_FIELD_NUMBER: _builtins.int
+    CONSUMED_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___Call]: ...
     @_builtins.property
     def cancelled(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The ids of calls to stop. They get no further reply, and a write among them may yet commit."""
 
+    @_builtins.property
+    def consumed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The ids of calls that have a `window`, once for each part that the client has finished with."""
+
     def __init__(
         self,
         *,
         calls: _abc.Iterable[Global___Call] | None = ...,
         cancelled: _abc.Iterable[_builtins.int] | None = ...,
+        consumed: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "cancelled", b"cancelled"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "cancelled", b"cancelled", "consumed", b"consumed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1250,6 +1375,7 @@ class Call(_message.Message):
 
     ID_FIELD_NUMBER: _builtins.int
     TIMEOUT_MILLISECONDS_FIELD_NUMBER: _builtins.int
+    WINDOW_FIELD_NUMBER: _builtins.int
     ADD_NODE_FIELD_NUMBER: _builtins.int
     ADD_NODES_FIELD_NUMBER: _builtins.int
     GET_NODE_FIELD_NUMBER: _builtins.int
@@ -1268,10 +1394,15 @@ class Call(_message.Message):
     BEGIN_TRANSACTION_FIELD_NUMBER: _builtins.int
     COMMIT_TRANSACTION_FIELD_NUMBER: _builtins.int
     ROLLBACK_TRANSACTION_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """Chosen by the client, and unique among its unanswered calls."""
     timeout_milliseconds: _builtins.int
     """The call's deadline, from when the router reads it."""
+    window: _builtins.int
+    """If not zero, a streamed answer pauses when it is this many parts ahead of SessionRequest.consumed.
+    Its last part does not wait.
+    """
     @_builtins.property
     def add_node(self) -> Global___AddNodeRequest: ...
     @_builtins.property
@@ -1308,11 +1439,14 @@ class Call(_message.Message):
     def commit_transaction(self) -> Global___CommitTransactionRequest: ...
     @_builtins.property
     def rollback_transaction(self) -> Global___RollbackTransactionRequest: ...
+    @_builtins.property
+    def query(self) -> Global___QueryRequest: ...
     def __init__(
         self,
         *,
         id: _builtins.int = ...,
         timeout_milliseconds: _builtins.int = ...,
+        window: _builtins.int = ...,
         add_node: Global___AddNodeRequest | None = ...,
         add_nodes: Global___AddNodesRequest | None = ...,
         get_node: Global___GetNodeRequest | None = ...,
@@ -1331,12 +1465,13 @@ class Call(_message.Message):
         begin_transaction: Global___BeginTransactionRequest | None = ...,
         commit_transaction: Global___CommitTransactionRequest | None = ...,
         rollback_transaction: Global___RollbackTransactionRequest | None = ...,
+        query: Global___QueryRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "request", b"request", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "query", b"query", "request", b"request", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "request", b"request", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "query", b"query", "request", b"request", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -1369,6 +1504,7 @@ class Reply(_message.Message):
     BEGIN_TRANSACTION_FIELD_NUMBER: _builtins.int
     COMMIT_TRANSACTION_FIELD_NUMBER: _builtins.int
     ROLLBACK_TRANSACTION_FIELD_NUMBER: _builtins.int
+    QUERY_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     more: _builtins.bool
     """More parts follow. A streamed answer has at least one part, and an error ends it."""
@@ -1410,6 +1546,8 @@ class Reply(_message.Message):
     def commit_transaction(self) -> Global___CommitTransactionResponse: ...
     @_builtins.property
     def rollback_transaction(self) -> Global___RollbackTransactionResponse: ...
+    @_builtins.property
+    def query(self) -> Global___QueryResponse: ...
     def __init__(
         self,
         *,
@@ -1434,12 +1572,13 @@ class Reply(_message.Message):
         begin_transaction: Global___BeginTransactionResponse | None = ...,
         commit_transaction: Global___CommitTransactionResponse | None = ...,
         rollback_transaction: Global___RollbackTransactionResponse | None = ...,
+        query: Global___QueryResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "response", b"response", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "query", b"query", "response", b"response", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "more", b"more", "response", b"response", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "more", b"more", "query", b"query", "response", b"response", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 

@@ -114,6 +114,11 @@ class GraphServiceStub:
                 request_serializer=cairngraph_dot_v1_dot_graph__service__pb2.SearchVectorsRequest.SerializeToString,
                 response_deserializer=cairngraph_dot_v1_dot_graph__service__pb2.SearchVectorsResponse.FromString,
                 _registered_method=True)
+        self.Query = channel.unary_stream(
+                '/cairngraph.v1.GraphService/Query',
+                request_serializer=cairngraph_dot_v1_dot_graph__service__pb2.QueryRequest.SerializeToString,
+                response_deserializer=cairngraph_dot_v1_dot_graph__service__pb2.QueryResponse.FromString,
+                _registered_method=True)
         self.BeginTransaction = channel.unary_unary(
                 '/cairngraph.v1.GraphService/BeginTransaction',
                 request_serializer=cairngraph_dot_v1_dot_graph__service__pb2.BeginTransactionRequest.SerializeToString,
@@ -250,6 +255,16 @@ class GraphServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Query(self, request, context):
+        """Runs one Cypher statement, as a transaction of its own or inside an open one, and streams its rows.
+        A statement that writes sends them after it has committed. The deadline is its time limit, and
+        cancelling the call stops it. ErrorDetail.query says what is wrong with a statement, and where.
+        RESOURCE_EXHAUSTED past the memory limit; ALREADY_EXISTS if it would break a uniqueness constraint.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def BeginTransaction(self, request, context):
         """Opens a transaction on the present snapshot. It lives in the router that opened it, so its calls
         must reach that router; anywhere else, or after it has sat idle too long, they get CONFLICT.
@@ -359,6 +374,11 @@ def add_GraphServiceServicer_to_server(servicer, server):
                     servicer.SearchVectors,
                     request_deserializer=cairngraph_dot_v1_dot_graph__service__pb2.SearchVectorsRequest.FromString,
                     response_serializer=cairngraph_dot_v1_dot_graph__service__pb2.SearchVectorsResponse.SerializeToString,
+            ),
+            'Query': grpc.unary_stream_rpc_method_handler(
+                    servicer.Query,
+                    request_deserializer=cairngraph_dot_v1_dot_graph__service__pb2.QueryRequest.FromString,
+                    response_serializer=cairngraph_dot_v1_dot_graph__service__pb2.QueryResponse.SerializeToString,
             ),
             'BeginTransaction': grpc.unary_unary_rpc_method_handler(
                     servicer.BeginTransaction,
@@ -791,6 +811,33 @@ class GraphService:
             '/cairngraph.v1.GraphService/SearchVectors',
             cairngraph_dot_v1_dot_graph__service__pb2.SearchVectorsRequest.SerializeToString,
             cairngraph_dot_v1_dot_graph__service__pb2.SearchVectorsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Query(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/cairngraph.v1.GraphService/Query',
+            cairngraph_dot_v1_dot_graph__service__pb2.QueryRequest.SerializeToString,
+            cairngraph_dot_v1_dot_graph__service__pb2.QueryResponse.FromString,
             options,
             channel_credentials,
             insecure,

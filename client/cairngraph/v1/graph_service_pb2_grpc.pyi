@@ -70,6 +70,12 @@ class GraphServiceStub:
     """
     SearchVectors: _grpc.UnaryStreamMultiCallable[_graph_service_pb2.SearchVectorsRequest, _graph_service_pb2.SearchVectorsResponse]
     """Streams the nodes whose `embedding` is most like each query, by cosine similarity."""
+    Query: _grpc.UnaryStreamMultiCallable[_graph_service_pb2.QueryRequest, _graph_service_pb2.QueryResponse]
+    """Runs one Cypher statement, as a transaction of its own or inside an open one, and streams its rows.
+    A statement that writes sends them after it has committed. The deadline is its time limit, and
+    cancelling the call stops it. ErrorDetail.query says what is wrong with a statement, and where.
+    RESOURCE_EXHAUSTED past the memory limit; ALREADY_EXISTS if it would break a uniqueness constraint.
+    """
     BeginTransaction: _grpc.UnaryUnaryMultiCallable[_graph_service_pb2.BeginTransactionRequest, _graph_service_pb2.BeginTransactionResponse]
     """Opens a transaction on the present snapshot. It lives in the router that opened it, so its calls
     must reach that router; anywhere else, or after it has sat idle too long, they get CONFLICT.
@@ -128,6 +134,12 @@ class GraphServiceAsyncStub(GraphServiceStub):
     """
     SearchVectors: _aio.UnaryStreamMultiCallable[_graph_service_pb2.SearchVectorsRequest, _graph_service_pb2.SearchVectorsResponse]  # type: ignore[assignment]
     """Streams the nodes whose `embedding` is most like each query, by cosine similarity."""
+    Query: _aio.UnaryStreamMultiCallable[_graph_service_pb2.QueryRequest, _graph_service_pb2.QueryResponse]  # type: ignore[assignment]
+    """Runs one Cypher statement, as a transaction of its own or inside an open one, and streams its rows.
+    A statement that writes sends them after it has committed. The deadline is its time limit, and
+    cancelling the call stops it. ErrorDetail.query says what is wrong with a statement, and where.
+    RESOURCE_EXHAUSTED past the memory limit; ALREADY_EXISTS if it would break a uniqueness constraint.
+    """
     BeginTransaction: _aio.UnaryUnaryMultiCallable[_graph_service_pb2.BeginTransactionRequest, _graph_service_pb2.BeginTransactionResponse]  # type: ignore[assignment]
     """Opens a transaction on the present snapshot. It lives in the router that opened it, so its calls
     must reach that router; anywhere else, or after it has sat idle too long, they get CONFLICT.
@@ -273,6 +285,18 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_graph_service_pb2.SearchVectorsResponse], _abc.AsyncIterator[_graph_service_pb2.SearchVectorsResponse]]:
         """Streams the nodes whose `embedding` is most like each query, by cosine similarity."""
+
+    @_abc_1.abstractmethod
+    def Query(
+        self,
+        request: _graph_service_pb2.QueryRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_graph_service_pb2.QueryResponse], _abc.AsyncIterator[_graph_service_pb2.QueryResponse]]:
+        """Runs one Cypher statement, as a transaction of its own or inside an open one, and streams its rows.
+        A statement that writes sends them after it has committed. The deadline is its time limit, and
+        cancelling the call stops it. ErrorDetail.query says what is wrong with a statement, and where.
+        RESOURCE_EXHAUSTED past the memory limit; ALREADY_EXISTS if it would break a uniqueness constraint.
+        """
 
     @_abc_1.abstractmethod
     def BeginTransaction(

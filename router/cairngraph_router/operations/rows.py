@@ -1,0 +1,137 @@
+"""Turns a statement's rows into the parts of a `Query` response."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Final, cast
+
+from cairngraph.v1 import graph_pb2, value_pb2
+from cairngraph.v1.graph_service_pb2 import QueryResponse
+from cairngraph.v1.query_pb2 import Cell
+from cairngraph.values import map_to_proto, to_proto
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.values import Node, Path, Relationship, Value
+from cairngraph_router.operations.outputs import PART_BYTES
+
+QUERY_ROW_MAX_BYTES: Final = 16 * 1024 * 1024
+
+_PART_ROWS: Final = 2048  # so that a part of small rows is small when it is decoded, too
+_CELL_BYTES: Final = 12  # at least what a number takes, with its tags
+# Protobuf parsers stop at 100 nested messages. A map takes three, and properties may take sixty.
+_DEPTH_MAX: Final = 30
+_ENTITY_DEPTH_MAX: Final = 10
+
+
+class Parts:
+    """The response to one statement, as it is filled.
+
+    A statement that writes must fill its response before it commits, since a row may be refused.
+    """
+
+    def __init__(self, columns: Iterable[str]) -> None:
+        self.last = QueryResponse(columns=columns)  # takes the statistics, plan and timestamp
+        self._bytes = 0
+        self._uncommitted: list[graph_pb2.Node | graph_pb2.Edge] = []
+
+    def add(self, rows: Iterable[Sequence[Value]]) -> Iterator[QueryResponse]:
+        """Add rows, yielding each part that they fill."""
+        for row in rows:
+            if self._bytes >= PART_BYTES or len(self.last.rows) >= _PART_ROWS:
+                yield self.last
+                self.last, self._bytes = QueryResponse(), 0
+            add_cell, room = self.last.rows.add().cells.add, QUERY_ROW_MAX_BYTES
+            for value in row:
+                room = self._fill(add_cell(), value, room, 0)
+            self._bytes += QUERY_ROW_MAX_BYTES - room
+
+    def commit(self, timestamp: int) -> None:
+        """Put the commit's timestamp on the last part, and on the versions that it wrote."""
+        self.last.timestamp = timestamp
+        for entity in self._uncommitted:
+            entity.timestamp = timestamp
+
+    def _fill(self, cell: Cell, value: Value, room: int, depth: int) -> int:
+        """Return how many of the `room` bytes are left."""
+        cls = type(value)
+        if cls is int:
+            cell.int_value = value
+        elif cls is str:
+            cell.string_value = value
+            room -= len(value) if value.isascii() else len(value.encode())
+        elif cls is float:
+            cell.float_value = value
+        elif cls is list or cls is dict:
+            room = self._fill_container(cell, value, room, depth + 1)
+        elif cls is Node or cls is Relationship or cls is Path:
+            room = self._fill_element(cell, value, room, depth)
+        else:
+            to_proto(value, cast(value_pb2.Value, cell))  # these kinds are the same in both
+            room -= cell.ByteSize()
+        return _spend(room, _CELL_BYTES)
+
+    def _fill_container(self, cell: Cell, container: Value, room: int, depth: int) -> int:
+        if depth > _DEPTH_MAX:
+            raise faults.too_large(f"a result's lists and maps are at most {_DEPTH_MAX} deep")
+        if type(container) is list:
+            cell.list_value.SetInParent()
+            add = cell.list_value.values.add
+            for item in container:
+                room = self._fill(add(), item, room, depth)
+        else:
+            cell.map_value.SetInParent()
+            entries = cell.map_value.entries
+            for key, item in container.items():
+                room = self._fill(entries[key], item, room - len(key.encode()), depth)
+        return room
+
+    def _fill_element(
+        self, cell: Cell, element: Node | Relationship | Path, room: int, depth: int
+    ) -> int:
+        if depth > _ENTITY_DEPTH_MAX:
+            raise faults.too_large(f"a result holds entities at most {_ENTITY_DEPTH_MAX} deep")
+        if isinstance(element, Node):
+            return room - self._fill_node(cell.node_value, element)
+        if isinstance(element, Relationship):
+            return room - self._fill_edge(cell.edge_value, element)
+        for node in element.nodes:
+            room = _spend(room, self._fill_node(cell.path_value.nodes.add(), node))
+        for edge in element.relationships:
+            room = _spend(room, self._fill_edge(cell.path_value.edges.add(), edge))
+        return room
+
+    def _fill_node(self, message: graph_pb2.Node, node: Node) -> int:
+        message.node_id = node.id
+        if node.record is not None:
+            message.labels.extend(node.record.labels)
+        return self._fill_version(message, node)
+
+    def _fill_edge(self, message: graph_pb2.Edge, edge: Relationship) -> int:
+        message.edge_id = edge.id
+        message.edge_type = edge.type
+        message.source_id = edge.source_id
+        message.target_id = edge.target_id
+        return self._fill_version(message, edge)
+
+    def _fill_version(
+        self, message: graph_pb2.Node | graph_pb2.Edge, entity: Node | Relationship
+    ) -> int:
+        """Return the size of `message`. An entity that was deleted shows its last version."""
+        if entity.deleted and entity.record is None:
+            return message.ByteSize()
+        record = entity.record
+        assert record is not None, "the plan returns an entity without loading it"
+        message.version = record.version
+        message.timestamp = entity.timestamp
+        map_to_proto(record.properties, message.properties)
+        if record.agent_metadata:
+            map_to_proto(record.agent_metadata, message.agent_metadata)
+        if not entity.timestamp:
+            self._uncommitted.append(message)
+        return message.ByteSize() + _CELL_BYTES
+
+
+def _spend(room: int, size: int) -> int:
+    if size > room:
+        raise faults.too_large(
+            f"a row of a result takes at most {QUERY_ROW_MAX_BYTES >> 20} MiB; return more rows,"
+            " and less in each"
+        )
+    return room - size
