@@ -24,8 +24,8 @@ class Oracle:
         self._last_monotonic_ns = 0
         self._reserving: asyncio.Future[Any] | None = None
 
-    async def take(self, count: int) -> int:
-        """Return the first of `count` consecutive timestamps."""
+    async def take(self, count: int, after: int = 0) -> int:
+        """Return the first of `count` consecutive timestamps, which are all later than `after`."""
         await self._replica.confirm()  # or a later leader may have given out later ones already
         while True:
             if (term := self._replica.require_leadership()) != self._term:
@@ -34,7 +34,7 @@ class Oracle:
             monotonic_ns = self._clock.monotonic_ns()
             paced = self._last + int(_PACE_WHEN_AHEAD * (monotonic_ns - self._last_monotonic_ns))
             room = self._state.reserved_through - count
-            now = max(self._clock.wall_ns(), paced, self._last + 1)
+            now = max(self._clock.wall_ns(), paced, self._last + 1, after + 1)
             if now > room - _WINDOW_NS // 2:
                 reserving = self._reserve(now + count + _WINDOW_NS)
                 if now > room:

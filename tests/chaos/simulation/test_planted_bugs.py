@@ -24,10 +24,12 @@ def test_an_acknowledgement_before_the_sync_is_caught(monkeypatch):
         patch.setattr(Log, "when_synced", lambda log, callback: callback())
         plan = first_run_to_show(
             "lost write",
-            shape=Shape(servers=3),
+            shape=Shape(servers=3, shards=1),
             workloads=("inserts",),
             faults=("slow_disk", "slow_disk", "lose_all_power"),
-            fault_pause_seconds=0.3,
+            fault_pause_seconds=0.6,
+            client_pause_seconds=0.02,
+            seconds=2,
         )
     assert run_schedule(plan).verdict.anomalies == []
 

@@ -19,6 +19,7 @@ from cairngraph_ops.chaos.verdict import Verdict, conclude, drive, judge
 from cairngraph_ops.chaos.workloads import Workload, all_workloads
 
 _RECOVERY_MAX_SECONDS: Final = 60
+_HOPELESS_SECONDS: Final = 5  # for a run that has failed already
 _PROBE_NODES: Final = 16  # generated ids spread evenly, so these reach every shard
 
 
@@ -108,7 +109,7 @@ async def _play(plan: Plan, cluster: Cluster, workloads: list[Workload]) -> None
     faults.heal()
     stop.set()
     try:
-        async with asyncio.timeout(_RECOVERY_MAX_SECONDS):
+        async with asyncio.timeout(_HOPELESS_SECONDS if world.anomalies else _RECOVERY_MAX_SECONDS):
             await asyncio.gather(*clients)
             await _recover(cluster, workloads)
     except TimeoutError:
