@@ -13,7 +13,7 @@ from cairngraph_core.cypher import faults
 from cairngraph_core.model.records import EdgeRecord, NodeRecord
 
 
-class Node(msgspec.Struct, eq=False, gc=False):
+class Node(msgspec.Struct, eq=False, weakref=True):
     id: str
     record: NodeRecord | None = None
     timestamp: int = 0  # of the commit that wrote the record; 0 if that is this transaction's
@@ -38,7 +38,7 @@ class Node(msgspec.Struct, eq=False, gc=False):
         return hash(self.id)
 
 
-class Relationship(msgspec.Struct, eq=False, gc=False):
+class Relationship(msgspec.Struct, eq=False, weakref=True):
     """An edge. Its type and its ends never change, and can be read after it is deleted."""
 
     id: str
