@@ -41,7 +41,8 @@ QUERY_MEMORY_DEFAULT_BYTES: Final = 256 * _MIB
 QUERY_MEMORY_MAX_BYTES: Final = 2048 * _MIB
 
 # One router, one tenant and one cluster.
-SESSION_MAX_CALLS: Final = 10_000  # in flight at once
+ROUTER_MAX_CALLS: Final = 4096  # in flight at once
+ROUTER_MAX_BYTES: Final = 128 * _MIB  # of their requests
 OPEN_TRANSACTIONS_MAX: Final = 10_000
 VECTOR_INDEXES_MAX: Final = 256
 INDEXES_MAX: Final = 256  # property indexes and constraints

@@ -2,7 +2,8 @@
 
 The server with the lowest id waits until it sees every peer, none of them in a cluster, and then
 writes a `Genesis` that names each one's directory. The others adopt it. A server whose directory it
-does not name has lost its data, with the votes that it cast, and so never founds a replica.
+does not name is new, or has lost its data with the votes that it cast. It founds no replica, and
+waits for leaders to send it some.
 """
 
 import asyncio
@@ -11,36 +12,32 @@ from collections.abc import Mapping
 from typing import Final
 
 from cairngraph.errors import FailedPrecondition, InvalidArgument
-from cairngraph.internal.v1.node_service_pb2 import DescribeResponse
-from cairngraph.internal.v1.state_pb2 import Genesis, GroupPlacement, Placement, Server
+from cairngraph.internal.v1.node_service_pb2 import (
+    PHASE_DAMAGED,
+    Call,
+    ChangePlacementRequest,
+    DescribeResponse,
+)
+from cairngraph.internal.v1.state_pb2 import Genesis
 from cairngraph.limits import SHARDS_MAX
 from cairngraph_core.cluster.directory import Directory
+from cairngraph_core.cluster.replica_ids import SERVER_ID_MAX
 from cairngraph_core.host import Host
-from cairngraph_node.consensus.engine import SERVER_ID_MAX
+from cairngraph_core.model.slots import META_GROUP
 
 logger = logging.getLogger(__name__)
 
-REPLICAS: Final = 3
 _POLL_SECONDS: Final = 0.05
+_ANNOUNCE_SECONDS: Final = 5
 
 
-def first_placement(server_id: int, peers: Mapping[int, str], shards: int) -> Placement:
-    """Spread the groups, and their leaders, evenly over the servers."""
+def check_founders(server_id: int, peers: Mapping[int, str], shards: int) -> None:
     if not 1 <= shards <= SHARDS_MAX:
         raise InvalidArgument(f"a cluster has 1 to {SHARDS_MAX} shards, not {shards}")
     if not all(1 <= peer <= SERVER_ID_MAX for peer in peers):
         raise InvalidArgument(f"a server's id is from 1 to {SERVER_ID_MAX}")
     if server_id not in peers:
         raise InvalidArgument(f"the peers must include this server, whose id is {server_id}")
-    ring = sorted(peers) * 2
-    return Placement(
-        version=1,
-        servers={peer: Server(address=address) for peer, address in peers.items()},
-        groups=[
-            GroupPlacement(servers=ring[group % len(peers) :][: min(REPLICAS, len(peers))])
-            for group in range(shards + 1)
-        ],
-    )
 
 
 async def find_genesis(host: Host, directory: Directory, me: DescribeResponse) -> Genesis:
@@ -53,15 +50,28 @@ async def find_genesis(host: Host, directory: Directory, me: DescribeResponse) -
         for report in reports.values():
             if report.HasField("genesis"):
                 return report.genesis
-            if report.placement.groups != me.placement.groups:
-                raise FailedPrecondition(
-                    f"server {report.server_id} was started with other peers or shards than"
-                    f" server {me.server_id}; give every server the same"
+        if sorted(reports) == peers and all(r.phase != PHASE_DAMAGED for r in reports.values()):
+            for report in reports.values():
+                if report.placement.groups != me.placement.groups:
+                    raise FailedPrecondition(
+                        f"server {report.server_id} was started with other peers or shards than"
+                        f" server {me.server_id}; give every server the same"
+                    )
+            if me.server_id == peers[0]:
+                return Genesis(
+                    cluster_id=host.random.getrandbits(63) | 1,
+                    placement=me.placement,
+                    incarnations={peer: report.incarnation for peer, report in reports.items()},
                 )
-        if me.server_id == peers[0] and sorted(reports) == peers:
-            return Genesis(
-                cluster_id=host.random.getrandbits(63) | 1,
-                placement=me.placement,
-                incarnations={peer: report.incarnation for peer, report in reports.items()},
-            )
         await asyncio.sleep(_POLL_SECONDS)
+
+
+async def announce_address(directory: Directory, server_id: int, address: str) -> None:
+    """Keep the placement's address for this server true, for those whose flags lack it."""
+    while True:
+        known = directory.placement.servers.get(server_id)
+        if known and known.address != address:
+            request = ChangePlacementRequest(server_id=server_id, move=address)
+            reply = await directory.call_leader(Call(group=META_GROUP, change_placement=request))
+            directory.learn(reply.change_placement)
+        await asyncio.sleep(_ANNOUNCE_SECONDS)

@@ -10,22 +10,33 @@ from functools import partial
 from typing import Final
 
 from cairngraph.errors import CairnGraphError, FailedPrecondition
-from cairngraph.internal.v1.node_service_pb2 import DescribeResponse, RaftMessage, ReplicaStatus
-from cairngraph.internal.v1.state_pb2 import Genesis
+from cairngraph.internal.v1.node_service_pb2 import (
+    PHASE_DAMAGED,
+    PHASE_LEAVING,
+    PHASE_RUNNING,
+    PHASE_STARTING,
+    DescribeResponse,
+    RaftMessage,
+    ReplicaStatus,
+)
+from cairngraph.internal.v1.state_pb2 import Genesis, Placement
 from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.cluster.timestamps import Timestamps
 from cairngraph_core.host import Host
 from cairngraph_core.model.slots import META_GROUP
 from cairngraph_core.tasks import Tasks
-from cairngraph_node.bootstrap import find_genesis, first_placement
+from cairngraph_node import quarantine
+from cairngraph_node.bootstrap import announce_address, check_founders, find_genesis
 from cairngraph_node.consensus.engine import EngineFactory
 from cairngraph_node.consensus.replica import Replica, Surroundings
 from cairngraph_node.consensus.replicas import Replicas
 from cairngraph_node.consensus.snapshots import SnapshotReceiver, SnapshotSender
+from cairngraph_node.consensus.steward import Steward
 from cairngraph_node.graph.tenants import Graphs
 from cairngraph_node.meta.group import Meta
+from cairngraph_node.meta.placement import first_placement
 from cairngraph_node.shard.group import Shard
-from cairngraph_node.storage.files import Files, StorageFault
+from cairngraph_node.storage.files import Damage, Files, StorageFault
 from cairngraph_node.storage.identity import FORMAT, Identity, read_identity, write_identity
 from cairngraph_node.storage.log import Log, Recovered
 from cairngraph_node.storage.store import Stores
@@ -61,47 +72,77 @@ class Server:
         self._options = options
         self._host = host
         self._files = files
-        self._first_placement = first_placement(self.id, options.peers, options.shards or 1)
+        check_founders(self.id, options.peers, options.shards or 1)
+        self._first_placement = first_placement(options.peers, options.shards or 1)
+        self._phase = PHASE_DAMAGED if quarantine.has_damage_noted(files) else PHASE_STARTING
         self._identity = self._open_identity()
-        self._started = False
         self._tasks = Tasks(self.fail)
         self._log = Log(host, files, options.log_max_bytes // _SEGMENTS_IN_LOG)
         self._log_writer = Tasks(self.fail)
         self._timestamps = Timestamps(self.directory, self._tasks)
-        sender = SnapshotSender(host, self.directory, self._tasks)
         around = Surroundings(
-            host, self._log, self.directory, make_engine, self._make_group, sender.start, self.fail
+            host,
+            self._log,
+            self.directory,
+            make_engine,
+            self._make_group,
+            lambda replica, recipient: self._steward.send_snapshot(replica, recipient),
+            self.fail,
         )
         self.replicas = Replicas(around, files, stores)
-        self.snapshots = SnapshotReceiver(host, self.replicas, self._tasks)
+        self.snapshots = SnapshotReceiver(
+            host, self.replicas, self._identity.incarnation, self._tasks
+        )
         self.graphs = Graphs(0)  # until the number of shards is known
+        self._steward: Steward = Steward(
+            host.clock,
+            self.directory,
+            self.replicas,
+            SnapshotSender(host, self.directory, self._tasks),
+            lambda group: self.graphs.forget(group),
+        )
+
+    @property
+    def is_running(self) -> bool:
+        return self._phase in (PHASE_RUNNING, PHASE_LEAVING)
 
     def _open_identity(self) -> Identity:
-        identity = read_identity(self._files)
+        fresh = Identity(FORMAT, self.id, self._host.random.getrandbits(63))
+        if self._phase == PHASE_DAMAGED:
+            return fresh  # written once the old one is set aside
+        try:
+            identity = read_identity(self._files)
+        except Damage as damage:
+            self._note(damage)
+            raise
         if identity is None:
-            identity = Identity(FORMAT, self.id, self._host.random.getrandbits(63))
-            write_identity(self._files, identity)
+            write_identity(self._files, fresh)
+            return fresh
         where = self._files.describe("")
         if identity.server_id != self.id:
             raise FailedPrecondition(f"{where} belongs to server {identity.server_id} of a cluster")
         if identity.genesis:
-            self._adopt(Genesis.FromString(identity.genesis))
+            self.directory.adopt(self._checked(Genesis.FromString(identity.genesis)))
         return identity
 
-    def _adopt(self, genesis: Genesis) -> None:
+    def _checked(self, genesis: Genesis) -> Genesis:
         shards = len(genesis.placement.groups) - 1
         if self._options.shards not in (None, shards):
             raise FailedPrecondition(
-                f"the data in {self._files.describe('')} has {shards} shards, not"
+                f"the data for {self._files.describe('')} has {shards} shards, not"
                 f" {self._options.shards}; the number is fixed when the data is first made"
             )
-        self.directory.adopt(genesis)
+        return genesis
 
     def start_in_background(self) -> None:
         """Start, with any error going to `failure`."""
         self._tasks.spawn(self.start())
 
     async def start(self) -> None:
+        if self._phase == PHASE_DAMAGED:
+            await quarantine.set_aside(self._files, self.directory, self._host.offload)
+            await self._save_identity()
+            self._phase = PHASE_STARTING
         if self._identity.genesis:
             logged = await self._host.offload(self._log.recover)
             self._log_writer.spawn(self._log.run())
@@ -110,28 +151,36 @@ class Server:
         self.graphs = Graphs(self.directory.shard_count)
         await self.replicas.open(logged)
         for replica in self.replicas:
-            if self.directory.placement.groups[replica.group].servers[0] == self.id:
+            first_choice = self.directory.placement.groups[replica.group].servers[0] == self.id
+            if first_choice and replica.id in replica.membership.voters:
                 replica.engine.campaign()  # a sitting leader is not disturbed by this
                 replica.schedule()
         self.replicas.run(self._tasks, self._options.log_max_bytes)
         self._tasks.spawn(self.directory.watch())
         self._tasks.spawn(self.snapshots.sweep())
+        self._tasks.spawn(self._steward.run())
+        self._tasks.spawn(announce_address(self.directory, self.id, self.address))
         self._tasks.spawn(self.graphs.build_vector_indexes(self._host.offload))
-        self._started = True
+        self._phase = PHASE_RUNNING
 
     async def _join(self) -> dict[int, Recovered]:
-        genesis = await find_genesis(self._host, self.directory, self.describe())
-        if genesis.incarnations.get(self.id) != self._identity.incarnation:
-            raise FailedPrecondition(
-                f"server {self.id} belongs to a cluster, but {self._files.describe('')} is empty"
-            )
+        genesis = self._checked(await find_genesis(self._host, self.directory, self.describe()))
+        is_founder = genesis.incarnations.get(self.id) == self._identity.incarnation
+        if not is_founder:
+            logger.info("joining a cluster that has begun, with no data")
         await self._host.offload(self._log.create)
         self._log_writer.spawn(self._log.run())
-        logged = await self.replicas.found(self.id, genesis.placement)
+        logged = await self.replicas.found(
+            self.id, genesis.placement if is_founder else Placement()
+        )
         self._identity.genesis = genesis.SerializeToString()
-        await self._host.offload(partial(write_identity, self._files, self._identity))
-        self._adopt(genesis)
+        await self._save_identity()
+        self.directory.adopt(genesis)
+        await self.directory.survey()  # for the placement as it is now
         return logged
+
+    async def _save_identity(self) -> None:
+        await self._host.offload(partial(write_identity, self._files, self._identity))
 
     def _make_group(self, replica: Replica) -> Meta | Shard:
         if replica.group == META_GROUP:
@@ -139,10 +188,13 @@ class Server:
         return Shard(replica, self._host, self.directory, self._timestamps, self.graphs, self.fail)
 
     def is_ready(self) -> bool:
-        """Tell whether each of its replicas leads, or knows who does."""
-        return self._started and all(
-            replica.leading_term or replica.leader not in (0, self.id)
-            for replica in self.replicas.all()
+        """Tell whether it votes in each group that it should hold, and knows who leads there."""
+        return self._phase == PHASE_RUNNING and all(
+            (replica := self.replicas.get(group))
+            and replica.id in replica.membership.voters
+            and (replica.leading_term or replica.leader not in (0, self.id))
+            for group, placed in enumerate(self.directory.placement.groups)
+            if self.id in placed.servers
         )
 
     def describe(self) -> DescribeResponse:
@@ -161,9 +213,11 @@ class Server:
                     leader=replica.leader,
                     applied=replica.applied,
                     membership=replica.membership,
+                    loading=self.replicas.get(replica.group) is not replica,
                 )
-                for replica in self.replicas
+                for replica in self.replicas.all()
             ],
+            phase=self._phase,
         )
 
     def deliver(self, message: RaftMessage) -> bool:
@@ -180,12 +234,24 @@ class Server:
             if not isinstance(error, CairnGraphError):
                 logger.critical("the server has failed", exc_info=error)
             self.failure.set_result(error)
-            self._started = False
+            self._phase = PHASE_STARTING
             self._tasks.cancel()
             self.replicas.stop()
+            if isinstance(error, Damage):
+                self._note(error)
+
+    def _note(self, damage: Damage) -> None:
+        if len(self._options.peers) > 1 or len(self.directory.placement.servers) > 1:
+            quarantine.note_damage(self._files, damage)
+
+    async def resign(self) -> None:
+        """Hand over what it leads, so that stopping costs the cluster no election."""
+        if self._phase == PHASE_RUNNING:
+            self._phase = PHASE_LEAVING
+            await self._steward.resign()
 
     async def stop(self) -> None:
-        self._started = False
+        self._phase = PHASE_STARTING
         self.replicas.stop()
         await self._tasks.close()
         self._log.stop()

@@ -1,18 +1,20 @@
 """Answers the calls of `NodeService`, wherever they come from."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any, Final, TypeVar
 
 from google.protobuf.message import Message
 
-from cairngraph.errors import OutcomeUnknown, Unavailable
+from cairngraph.errors import OutcomeUnknown, Overloaded, Unavailable, from_detail
 from cairngraph.internal.v1 import node_service_pb2 as pb
 from cairngraph.internal.v1.log_pb2 import PrepareCommand, ResolveCommand, ShardCommand
-from cairngraph.internal.v1.state_pb2 import RequestKey
+from cairngraph.internal.v1.restore_pb2 import RestoreProgress
+from cairngraph.internal.v1.state_pb2 import Placement, RequestKey
 from cairngraph_core.cluster.link import LocalLink, NotLeader
 from cairngraph_core.rpc.server import as_reportable
 from cairngraph_node.meta.group import Meta
-from cairngraph_node.queries import scans
+from cairngraph_node.queries import history, scans
 from cairngraph_node.queries.fragments.run import run_fragment
 from cairngraph_node.queries.search import search
 from cairngraph_node.queries.view import View
@@ -24,16 +26,24 @@ from cairngraph_node.storage.files import StorageFault
 Group = TypeVar("Group", Meta, Shard)
 Handler = Callable[[int, Any], Awaitable[Message]]  # takes the call's group and its request
 
+_CALLS_MAX: Final = 16_384  # in flight, from all callers
+# Work that has been let in needs these to finish, so they are never turned away.
+_ESSENTIAL: Final = frozenset(
+    ("describe", "send_snapshot", "take_timestamps", "prepare", "resolve", "inquire", "barrier")
+)
+
 
 class NodeService:
     def __init__(self, server: Server) -> None:
         self._server = server
+        self._calls = 0
         self.link = LocalLink(self.answer, server.deliver)
         server.directory.attach(server.address, self.link)
         self._handlers: dict[str | None, Handler] = {
             "describe": self._describe,
             "send_snapshot": self._send_snapshot,
             "take_timestamps": self._take_timestamps,
+            "change_placement": self._change_placement,
             "commit": self._commit,
             "prepare": self._prepare,
             "resolve": self._resolve,
@@ -41,6 +51,9 @@ class NodeService:
             "barrier": self._barrier,
             "get_latest": self._get_latest,
             "get_outcome": self._get_outcome,
+            "restore": self._restore,
+            "read_commits": self._history(history.read_commits),
+            "checksum": self._history(history.checksum),
             "get_versions": self._query(scans.get_versions),
             "scan_nodes": self._query(scans.scan_nodes),
             "count_edges": self._query(scans.count_edges),
@@ -51,11 +64,14 @@ class NodeService:
 
     async def answer(self, call: pb.Call) -> pb.Reply:
         name = call.WhichOneof("request")
+        self._calls += 1
         try:
             if name is None:
                 raise Unavailable("this server is older than its caller, and lacks the call")
             if name != "describe" and call.cluster_id != self._server.directory.cluster_id:
                 raise Unavailable("this server is not in the caller's cluster")
+            if self._calls > _CALLS_MAX and name not in _ESSENTIAL:
+                raise Overloaded("this server has too many calls in flight")
             response: Any = await self._handlers[name](call.group, getattr(call, name))
             return pb.Reply(id=call.id, **{name: response})
         except NotLeader as refusal:
@@ -65,6 +81,8 @@ class NodeService:
             return pb.Reply(id=call.id, error=OutcomeUnknown("the server has stopped").to_detail())
         except Exception as error:
             return pb.Reply(id=call.id, error=as_reportable(error).to_detail())
+        finally:
+            self._calls -= 1
 
     def _find(self, group: int, kind: type[Group]) -> Group:
         replica = self._server.replicas.get(group)
@@ -77,9 +95,25 @@ class NodeService:
             wanted: pb.View = request.view
             shards = {number: self._find(number, Shard) for number in wanted.shards}
             view = await View.open(wanted.tenant, wanted.timestamp, shards, self._server.graphs)
+            _refuse_if_restoring(*shards.values())
             return await query(view, request)
 
         return handle
+
+    def _history(self, read: Callable[[Shard, Any], Awaitable[Message]]) -> Handler:
+        async def handle(group: int, request: Any) -> Message:
+            shard = self._find(group, Shard)
+            await View.open("", request.through, {group: shard}, self._server.graphs)
+            _refuse_if_restoring(shard)
+            return await read(shard, request)
+
+        return handle
+
+    def _to_write(self, group: int) -> Shard:
+        shard = self._find(group, Shard)
+        if shard.replica.is_overloaded:
+            raise Overloaded(f"shard {group} has too many writes waiting")
+        return shard
 
     async def _describe(self, _: int, request: pb.DescribeRequest) -> pb.DescribeResponse:
         return self._server.describe()
@@ -87,6 +121,8 @@ class NodeService:
     async def _send_snapshot(
         self, group: int, request: pb.SendSnapshotRequest
     ) -> pb.SendSnapshotResponse:
+        if not self._server.is_running:
+            raise Unavailable("this server has yet to open its replicas")
         return pb.SendSnapshotResponse(
             complete=await self._server.snapshots.receive(group, request)
         )
@@ -94,14 +130,17 @@ class NodeService:
     async def _take_timestamps(
         self, group: int, request: pb.TakeTimestampsRequest
     ) -> pb.TakeTimestampsResponse:
-        first = await self._find(group, Meta).oracle.take(request.count)
+        first = await self._find(group, Meta).oracle.take(request.count, request.after)
         return pb.TakeTimestampsResponse(first=first)
 
+    async def _change_placement(self, group: int, request: pb.ChangePlacementRequest) -> Placement:
+        return await self._find(group, Meta).change_placement(request)
+
     async def _commit(self, group: int, request: pb.CommitRequest) -> pb.Verdict:
-        return await self._find(group, Shard).coordinator.commit(request)
+        return await self._to_write(group).coordinator.commit(request)
 
     async def _prepare(self, group: int, request: PrepareCommand) -> pb.Verdict:
-        verdict: pb.Verdict = await self._find(group, Shard).propose(ShardCommand(prepare=request))
+        verdict: pb.Verdict = await self._to_write(group).propose(ShardCommand(prepare=request))
         return verdict
 
     async def _resolve(self, group: int, request: ResolveCommand) -> pb.ResolveResponse:
@@ -116,12 +155,26 @@ class NodeService:
         return pb.BarrierResponse(index=await self._find(group, Shard).sequencer.barrier())
 
     async def _get_latest(self, group: int, request: pb.GetLatestRequest) -> pb.Version:
-        timestamp, record = await self._find(group, Shard).read_latest(
-            scans.key_kind(request.kind), request.tenant, request.id
-        )
+        shard, kind = self._find(group, Shard), scans.key_kind(request.kind)
+        timestamp, record = await shard.read_latest(kind, request.tenant, request.id)
+        _refuse_if_restoring(shard)
         return pb.Version(timestamp=timestamp, record=record)
 
     async def _get_outcome(self, group: int, request: RequestKey) -> pb.Verdict:
         shard = self._find(group, Shard)
         await shard.replica.confirm()
         return pb.Verdict(outcome=shard.state.outcome(request))
+
+    async def _restore(self, group: int, request: pb.RestoreRequest) -> RestoreProgress:
+        shard = self._to_write(group)
+        proposed = [shard.propose(ShardCommand(restore=step)) for step in request.steps]
+        for verdict in await asyncio.gather(*proposed):
+            if verdict.HasField("refusal"):
+                raise from_detail(verdict.refusal)
+        return shard.state.restoration.progress
+
+
+def _refuse_if_restoring(*shards: Shard) -> None:
+    for shard in shards:
+        if shard.state.restoration.is_under_way:
+            raise shard.state.restoration.refusal()

@@ -88,6 +88,7 @@ async def node(
         address = await stack.enter_async_context(
             listen_for_grpc(listen, grpc_services(NodeService(server)), server.is_ready, _UNLIMITED)
         )
+        stack.push_async_callback(server.resign)  # while it still listens
         server.start_in_background()
         yield Service(address, server.is_ready, lambda: 0, server.failure)
 
@@ -136,4 +137,5 @@ async def _router(
             listen, front.services(), is_ready, REQUEST_MAX_BYTES + _FRAME_OVERHEAD_BYTES
         )
     )
+    stack.push_async_callback(running.drain)  # while it still listens
     return address, front

@@ -7,11 +7,10 @@ from typing import Any, Final, NoReturn, TypeAlias
 
 import grpc
 from google.protobuf.message import Message
-from google.rpc import status_pb2
+from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
-from cairngraph.errors import CairnGraphError, InvalidArgument, ResourceExhausted
-from cairngraph.limits import SESSION_MAX_CALLS
+from cairngraph.errors import CairnGraphError, InvalidArgument
 from cairngraph.v1 import graph_service_pb2 as pb
 from cairngraph_core.rpc.server import Handlers, Multiplexer
 from cairngraph_router.operations.context import Context
@@ -24,6 +23,11 @@ _Rpc: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 _TENANT_KEY: Final = "cairngraph-tenant"
 _DEADLINE_SHARE: Final = 0.95  # the rest is for saying why the call failed
 _STATUS_TEXT_MAX: Final = 400  # characters; a status must fit in 8 KiB of trailers
+_HANDLERS: Final[dict[tuple[bool, bool], Any]] = {  # by whether requests and responses stream
+    (False, False): grpc.unary_unary_rpc_method_handler,
+    (False, True): grpc.unary_stream_rpc_method_handler,
+    (True, False): grpc.stream_unary_rpc_method_handler,
+}
 
 
 class GrpcFront:
@@ -40,11 +44,7 @@ class GrpcFront:
     def services(self) -> dict[str, Handlers]:
         services: dict[str, dict[str, Any]] = {}
         for operation in OPERATIONS.values():
-            make_handler = (
-                grpc.unary_stream_rpc_method_handler
-                if operation.streams
-                else grpc.unary_unary_rpc_method_handler
-            )
+            make_handler = _HANDLERS[operation.takes_stream, operation.streams]
             services.setdefault(operation.service, {})[operation.method] = make_handler(
                 partial(self._call, operation),
                 operation.request_type.FromString,
@@ -55,7 +55,7 @@ class GrpcFront:
         )
         return dict(services)
 
-    async def _call(self, operation: Operation, request: Message, rpc: _Rpc) -> Message | None:
+    async def _call(self, operation: Operation, request: Any, rpc: _Rpc) -> Message | None:
         remaining_seconds: float | None = rpc.time_remaining()
         timeout_seconds = remaining_seconds and remaining_seconds * _DEADLINE_SHARE
         with self._in_use():
@@ -100,9 +100,6 @@ class _Session:
             operation = OPERATIONS.get(call.WhichOneof("request") or "")
             if operation is None:
                 self._refuse(call, InvalidArgument("the call is empty, or newer than this router"))
-            elif len(self.stream) >= SESSION_MAX_CALLS:
-                reason = f"a session has at most {SESSION_MAX_CALLS:,} calls in flight"
-                self._refuse(call, ResourceExhausted(reason))
             else:
                 self.stream.start(call.id, self._answer(operation, call))
         for call_id in frame.cancelled:
@@ -144,4 +141,8 @@ async def _abort(rpc: _Rpc, error: CairnGraphError) -> NoReturn:
     text = detail.message.encode("ascii", "backslashreplace")[:_STATUS_TEXT_MAX].decode()
     status = status_pb2.Status(code=error.status.value[0], message=text)
     status.details.add().Pack(detail)
+    if detail.retry_after_milliseconds:  # also in the form that gRPC's own libraries know
+        retry = error_details_pb2.RetryInfo()
+        retry.retry_delay.FromMilliseconds(detail.retry_after_milliseconds)
+        status.details.add().Pack(retry)
     await rpc.abort(error.status, text, rpc_status.to_status(status).trailing_metadata)

@@ -6,6 +6,7 @@ from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.cluster.timestamps import Timestamps
 from cairngraph_core.host import Host
 from cairngraph_core.tasks import Tasks
+from cairngraph_router.admission import Admission
 from cairngraph_router.routing.fanout import Fanout
 from cairngraph_router.transactions.committer import Committer
 from cairngraph_router.transactions.latches import Latches
@@ -24,13 +25,17 @@ class Router:
         self.committer = Committer(host, self.backend)
         self.transactions = OpenTransactions(host, self.backend)
         self.latches = Latches()
+        self.admission = Admission()
 
     def start(self) -> None:
         self._tasks.spawn(self.directory.watch())
         self._tasks.spawn(self.transactions.sweep())
 
     def is_ready(self) -> bool:
-        return self.directory.has_leaders()
+        return self.directory.has_leaders() and not self.admission.is_draining
+
+    async def drain(self) -> None:
+        await self.admission.drain(self.transactions)
 
     async def stop(self) -> None:
         await self._tasks.close()

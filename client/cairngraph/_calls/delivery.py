@@ -18,6 +18,7 @@ from cairngraph.errors import (
     FailedPrecondition,
     InvalidArgument,
     OutcomeUnknown,
+    Overloaded,
     Unavailable,
     from_detail,
 )
@@ -54,13 +55,14 @@ class Retries:
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
-    def pause(self, failed: Router) -> Steps[bool]:
+    def pause(self, failed: Router, asked_seconds: float = 0) -> Steps[bool]:
         """Move on from a router that failed, and return whether there is time to try again."""
         self.routers.avoid(failed)
         self._failures += 1
         rounds, tried = divmod(self._failures, len(self.routers.all))
         if not tried and self.seconds_left() > 0:
-            yield Sleep(max(0, min(backoff_seconds(rounds), self.seconds_left())))
+            seconds = backoff_seconds(rounds) + asked_seconds
+            yield Sleep(max(0, min(seconds, self.seconds_left())))
         return self.seconds_left() > 0
 
 
@@ -97,7 +99,7 @@ class Delivery:
                 error = self._judge_answer(from_detail(attempt.replies[-1].error))
             else:
                 error = yield from self._judge_silence(attempt, error)
-            if not (yield from self.retries.pause(attempt.router)):
+            if not (yield from self.retries.pause(attempt.router, error.retry_after_seconds)):
                 raise self._final(error)
 
     def _prepare(self, *, first: bool) -> Attempt:
@@ -122,7 +124,7 @@ class Delivery:
         """Raise the router's error if it settles the call, or return it as a reason to retry."""
         if isinstance(error, OutcomeUnknown):
             self.in_doubt = True
-        elif not isinstance(error, Unavailable) or (
+        elif not isinstance(error, Unavailable | Overloaded) or (
             isinstance(error, DeadlineExceeded) and not self.in_doubt
         ):
             raise error

@@ -26,7 +26,10 @@ if _version_not_supported:
 
 
 class ClusterServiceStub:
-    """The state of the servers behind a router.
+    """The servers behind a router, and all that they hold, whatever the tenant.
+
+    The calls that change the servers return once the change is decided, and may be repeated.
+    Replicas then move in the background, until GetClusterStatus says `settled`.
     """
 
     def __init__(self, channel):
@@ -40,15 +43,93 @@ class ClusterServiceStub:
                 request_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.GetClusterStatusRequest.SerializeToString,
                 response_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.GetClusterStatusResponse.FromString,
                 _registered_method=True)
+        self.AddServer = channel.unary_unary(
+                '/cairngraph.v1.ClusterService/AddServer',
+                request_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.AddServerRequest.SerializeToString,
+                response_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.AddServerResponse.FromString,
+                _registered_method=True)
+        self.DrainServer = channel.unary_unary(
+                '/cairngraph.v1.ClusterService/DrainServer',
+                request_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.DrainServerRequest.SerializeToString,
+                response_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.DrainServerResponse.FromString,
+                _registered_method=True)
+        self.RemoveServer = channel.unary_unary(
+                '/cairngraph.v1.ClusterService/RemoveServer',
+                request_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.RemoveServerRequest.SerializeToString,
+                response_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.RemoveServerResponse.FromString,
+                _registered_method=True)
+        self.VerifyCluster = channel.unary_unary(
+                '/cairngraph.v1.ClusterService/VerifyCluster',
+                request_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.VerifyClusterRequest.SerializeToString,
+                response_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.VerifyClusterResponse.FromString,
+                _registered_method=True)
+        self.Backup = channel.unary_stream(
+                '/cairngraph.v1.ClusterService/Backup',
+                request_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.BackupRequest.SerializeToString,
+                response_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.BackupResponse.FromString,
+                _registered_method=True)
+        self.Restore = channel.stream_unary(
+                '/cairngraph.v1.ClusterService/Restore',
+                request_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.RestoreRequest.SerializeToString,
+                response_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.RestoreResponse.FromString,
+                _registered_method=True)
 
 
 class ClusterServiceServicer:
-    """The state of the servers behind a router.
+    """The servers behind a router, and all that they hold, whatever the tenant.
+
+    The calls that change the servers return once the change is decided, and may be repeated.
+    Replicas then move in the background, until GetClusterStatus says `settled`.
     """
 
     def GetClusterStatus(self, request, context):
         """Asks every server how it is. One that does not answer is reported as down.
         UNAVAILABLE if the router has yet to reach a formed cluster.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddServer(self, request, context):
+        """Gives a running server its share of the replicas, or undoes DrainServer.
+        FAILED_PRECONDITION if no server of this cluster with that id answers at the address.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DrainServer(self, request, context):
+        """Moves every replica off a server, which may be down.
+        NOT_FOUND; FAILED_PRECONDITION if too few servers would be left to hold them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveServer(self, request, context):
+        """Forgets a server. FAILED_PRECONDITION until it is drained and no group counts on it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def VerifyCluster(self, request, context):
+        """Has every replica of every shard read all that it holds, up to one timestamp.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Backup(self, request, context):
+        """Streams every commit up to now, while writes go on. Give it a long deadline.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Restore(self, request_iterator, context):
+        """Loads a backup. The store serves nothing else until this has succeeded, and it may be repeated.
+        FAILED_PRECONDITION if the store is not empty; INVALID_ARGUMENT if the backup is damaged.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -62,6 +143,36 @@ def add_ClusterServiceServicer_to_server(servicer, server):
                     request_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.GetClusterStatusRequest.FromString,
                     response_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.GetClusterStatusResponse.SerializeToString,
             ),
+            'AddServer': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddServer,
+                    request_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.AddServerRequest.FromString,
+                    response_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.AddServerResponse.SerializeToString,
+            ),
+            'DrainServer': grpc.unary_unary_rpc_method_handler(
+                    servicer.DrainServer,
+                    request_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.DrainServerRequest.FromString,
+                    response_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.DrainServerResponse.SerializeToString,
+            ),
+            'RemoveServer': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveServer,
+                    request_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.RemoveServerRequest.FromString,
+                    response_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.RemoveServerResponse.SerializeToString,
+            ),
+            'VerifyCluster': grpc.unary_unary_rpc_method_handler(
+                    servicer.VerifyCluster,
+                    request_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.VerifyClusterRequest.FromString,
+                    response_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.VerifyClusterResponse.SerializeToString,
+            ),
+            'Backup': grpc.unary_stream_rpc_method_handler(
+                    servicer.Backup,
+                    request_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.BackupRequest.FromString,
+                    response_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.BackupResponse.SerializeToString,
+            ),
+            'Restore': grpc.stream_unary_rpc_method_handler(
+                    servicer.Restore,
+                    request_deserializer=cairngraph_dot_v1_dot_cluster__service__pb2.RestoreRequest.FromString,
+                    response_serializer=cairngraph_dot_v1_dot_cluster__service__pb2.RestoreResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'cairngraph.v1.ClusterService', rpc_method_handlers)
@@ -71,7 +182,10 @@ def add_ClusterServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ClusterService:
-    """The state of the servers behind a router.
+    """The servers behind a router, and all that they hold, whatever the tenant.
+
+    The calls that change the servers return once the change is decided, and may be repeated.
+    Replicas then move in the background, until GetClusterStatus says `settled`.
     """
 
     @staticmethod
@@ -91,6 +205,168 @@ class ClusterService:
             '/cairngraph.v1.ClusterService/GetClusterStatus',
             cairngraph_dot_v1_dot_cluster__service__pb2.GetClusterStatusRequest.SerializeToString,
             cairngraph_dot_v1_dot_cluster__service__pb2.GetClusterStatusResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddServer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cairngraph.v1.ClusterService/AddServer',
+            cairngraph_dot_v1_dot_cluster__service__pb2.AddServerRequest.SerializeToString,
+            cairngraph_dot_v1_dot_cluster__service__pb2.AddServerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DrainServer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cairngraph.v1.ClusterService/DrainServer',
+            cairngraph_dot_v1_dot_cluster__service__pb2.DrainServerRequest.SerializeToString,
+            cairngraph_dot_v1_dot_cluster__service__pb2.DrainServerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RemoveServer(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cairngraph.v1.ClusterService/RemoveServer',
+            cairngraph_dot_v1_dot_cluster__service__pb2.RemoveServerRequest.SerializeToString,
+            cairngraph_dot_v1_dot_cluster__service__pb2.RemoveServerResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def VerifyCluster(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cairngraph.v1.ClusterService/VerifyCluster',
+            cairngraph_dot_v1_dot_cluster__service__pb2.VerifyClusterRequest.SerializeToString,
+            cairngraph_dot_v1_dot_cluster__service__pb2.VerifyClusterResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Backup(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/cairngraph.v1.ClusterService/Backup',
+            cairngraph_dot_v1_dot_cluster__service__pb2.BackupRequest.SerializeToString,
+            cairngraph_dot_v1_dot_cluster__service__pb2.BackupResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Restore(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/cairngraph.v1.ClusterService/Restore',
+            cairngraph_dot_v1_dot_cluster__service__pb2.RestoreRequest.SerializeToString,
+            cairngraph_dot_v1_dot_cluster__service__pb2.RestoreResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -27,7 +27,11 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ClusterServiceStub:
-    """The state of the servers behind a router."""
+    """The servers behind a router, and all that they hold, whatever the tenant.
+
+    The calls that change the servers return once the change is decided, and may be repeated.
+    Replicas then move in the background, until GetClusterStatus says `settled`.
+    """
 
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
@@ -37,19 +41,63 @@ class ClusterServiceStub:
     """Asks every server how it is. One that does not answer is reported as down.
     UNAVAILABLE if the router has yet to reach a formed cluster.
     """
+    AddServer: _grpc.UnaryUnaryMultiCallable[_cluster_service_pb2.AddServerRequest, _cluster_service_pb2.AddServerResponse]
+    """Gives a running server its share of the replicas, or undoes DrainServer.
+    FAILED_PRECONDITION if no server of this cluster with that id answers at the address.
+    """
+    DrainServer: _grpc.UnaryUnaryMultiCallable[_cluster_service_pb2.DrainServerRequest, _cluster_service_pb2.DrainServerResponse]
+    """Moves every replica off a server, which may be down.
+    NOT_FOUND; FAILED_PRECONDITION if too few servers would be left to hold them.
+    """
+    RemoveServer: _grpc.UnaryUnaryMultiCallable[_cluster_service_pb2.RemoveServerRequest, _cluster_service_pb2.RemoveServerResponse]
+    """Forgets a server. FAILED_PRECONDITION until it is drained and no group counts on it."""
+    VerifyCluster: _grpc.UnaryUnaryMultiCallable[_cluster_service_pb2.VerifyClusterRequest, _cluster_service_pb2.VerifyClusterResponse]
+    """Has every replica of every shard read all that it holds, up to one timestamp."""
+    Backup: _grpc.UnaryStreamMultiCallable[_cluster_service_pb2.BackupRequest, _cluster_service_pb2.BackupResponse]
+    """Streams every commit up to now, while writes go on. Give it a long deadline."""
+    Restore: _grpc.StreamUnaryMultiCallable[_cluster_service_pb2.RestoreRequest, _cluster_service_pb2.RestoreResponse]
+    """Loads a backup. The store serves nothing else until this has succeeded, and it may be repeated.
+    FAILED_PRECONDITION if the store is not empty; INVALID_ARGUMENT if the backup is damaged.
+    """
 
 @_typing.type_check_only
 class ClusterServiceAsyncStub(ClusterServiceStub):
-    """The state of the servers behind a router."""
+    """The servers behind a router, and all that they hold, whatever the tenant.
+
+    The calls that change the servers return once the change is decided, and may be repeated.
+    Replicas then move in the background, until GetClusterStatus says `settled`.
+    """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetClusterStatus: _aio.UnaryUnaryMultiCallable[_cluster_service_pb2.GetClusterStatusRequest, _cluster_service_pb2.GetClusterStatusResponse]  # type: ignore[assignment]
     """Asks every server how it is. One that does not answer is reported as down.
     UNAVAILABLE if the router has yet to reach a formed cluster.
     """
+    AddServer: _aio.UnaryUnaryMultiCallable[_cluster_service_pb2.AddServerRequest, _cluster_service_pb2.AddServerResponse]  # type: ignore[assignment]
+    """Gives a running server its share of the replicas, or undoes DrainServer.
+    FAILED_PRECONDITION if no server of this cluster with that id answers at the address.
+    """
+    DrainServer: _aio.UnaryUnaryMultiCallable[_cluster_service_pb2.DrainServerRequest, _cluster_service_pb2.DrainServerResponse]  # type: ignore[assignment]
+    """Moves every replica off a server, which may be down.
+    NOT_FOUND; FAILED_PRECONDITION if too few servers would be left to hold them.
+    """
+    RemoveServer: _aio.UnaryUnaryMultiCallable[_cluster_service_pb2.RemoveServerRequest, _cluster_service_pb2.RemoveServerResponse]  # type: ignore[assignment]
+    """Forgets a server. FAILED_PRECONDITION until it is drained and no group counts on it."""
+    VerifyCluster: _aio.UnaryUnaryMultiCallable[_cluster_service_pb2.VerifyClusterRequest, _cluster_service_pb2.VerifyClusterResponse]  # type: ignore[assignment]
+    """Has every replica of every shard read all that it holds, up to one timestamp."""
+    Backup: _aio.UnaryStreamMultiCallable[_cluster_service_pb2.BackupRequest, _cluster_service_pb2.BackupResponse]  # type: ignore[assignment]
+    """Streams every commit up to now, while writes go on. Give it a long deadline."""
+    Restore: _aio.StreamUnaryMultiCallable[_cluster_service_pb2.RestoreRequest, _cluster_service_pb2.RestoreResponse]  # type: ignore[assignment]
+    """Loads a backup. The store serves nothing else until this has succeeded, and it may be repeated.
+    FAILED_PRECONDITION if the store is not empty; INVALID_ARGUMENT if the backup is damaged.
+    """
 
 class ClusterServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The state of the servers behind a router."""
+    """The servers behind a router, and all that they hold, whatever the tenant.
+
+    The calls that change the servers return once the change is decided, and may be repeated.
+    Replicas then move in the background, until GetClusterStatus says `settled`.
+    """
 
     @_abc_1.abstractmethod
     def GetClusterStatus(
@@ -59,6 +107,60 @@ class ClusterServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_cluster_service_pb2.GetClusterStatusResponse, _abc.Awaitable[_cluster_service_pb2.GetClusterStatusResponse]]:
         """Asks every server how it is. One that does not answer is reported as down.
         UNAVAILABLE if the router has yet to reach a formed cluster.
+        """
+
+    @_abc_1.abstractmethod
+    def AddServer(
+        self,
+        request: _cluster_service_pb2.AddServerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cluster_service_pb2.AddServerResponse, _abc.Awaitable[_cluster_service_pb2.AddServerResponse]]:
+        """Gives a running server its share of the replicas, or undoes DrainServer.
+        FAILED_PRECONDITION if no server of this cluster with that id answers at the address.
+        """
+
+    @_abc_1.abstractmethod
+    def DrainServer(
+        self,
+        request: _cluster_service_pb2.DrainServerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cluster_service_pb2.DrainServerResponse, _abc.Awaitable[_cluster_service_pb2.DrainServerResponse]]:
+        """Moves every replica off a server, which may be down.
+        NOT_FOUND; FAILED_PRECONDITION if too few servers would be left to hold them.
+        """
+
+    @_abc_1.abstractmethod
+    def RemoveServer(
+        self,
+        request: _cluster_service_pb2.RemoveServerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cluster_service_pb2.RemoveServerResponse, _abc.Awaitable[_cluster_service_pb2.RemoveServerResponse]]:
+        """Forgets a server. FAILED_PRECONDITION until it is drained and no group counts on it."""
+
+    @_abc_1.abstractmethod
+    def VerifyCluster(
+        self,
+        request: _cluster_service_pb2.VerifyClusterRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_cluster_service_pb2.VerifyClusterResponse, _abc.Awaitable[_cluster_service_pb2.VerifyClusterResponse]]:
+        """Has every replica of every shard read all that it holds, up to one timestamp."""
+
+    @_abc_1.abstractmethod
+    def Backup(
+        self,
+        request: _cluster_service_pb2.BackupRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_cluster_service_pb2.BackupResponse], _abc.AsyncIterator[_cluster_service_pb2.BackupResponse]]:
+        """Streams every commit up to now, while writes go on. Give it a long deadline."""
+
+    @_abc_1.abstractmethod
+    def Restore(
+        self,
+        request_iterator: _MaybeAsyncIterator[_cluster_service_pb2.RestoreRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_cluster_service_pb2.RestoreResponse, _abc.Awaitable[_cluster_service_pb2.RestoreResponse]]:
+        """Loads a backup. The store serves nothing else until this has succeeded, and it may be repeated.
+        FAILED_PRECONDITION if the store is not empty; INVALID_ARGUMENT if the backup is damaged.
         """
 
 def add_ClusterServiceServicer_to_server(servicer: ClusterServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

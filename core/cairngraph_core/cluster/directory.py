@@ -5,12 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Final
 
-from cairngraph.errors import CairnGraphError, OutcomeUnknown, Unavailable, from_detail
+from cairngraph.errors import CairnGraphError, OutcomeUnknown, Overloaded, Unavailable, from_detail
 from cairngraph.internal.v1.node_service_pb2 import (
     Call,
     DescribeRequest,
     DescribeResponse,
     RaftMessage,
+    ReplicaStatus,
     Reply,
 )
 from cairngraph.internal.v1.state_pb2 import Genesis, Placement
@@ -37,7 +38,8 @@ class Directory:
         """Start from servers at `seeds`, or from `addresses` whose server ids are known."""
         self._host = host
         self._seeds = list(seeds)
-        self._found = dict(addresses or {})  # these override the placement's addresses
+        self._given = dict(addresses or {})
+        self._found = dict(self._given)  # where each last answered, which overrides the placement
         self._local: dict[str, Link] = {}
         self._leaders: dict[int, int] = {}
         self._holders: dict[int, list[int]] = {}
@@ -77,8 +79,14 @@ class Directory:
         self._leaders[group] = server_id
 
     def holders_of(self, group: int) -> list[int]:
-        """Return the servers that held `group` when last asked."""
-        return self._holders.get(group) or list(self.placement.groups[group].servers)
+        """Return the servers that served `group` when last asked, without those it is leaving."""
+        holders, placed = self._holders.get(group, ()), self.placement.groups[group].servers
+        return [server for server in holders if server in placed] or list(holders or placed)
+
+    def latest_status(self, group: int) -> ReplicaStatus:
+        """Return what the replica of `group` that had applied the most said when last asked."""
+        statuses = (s for r in self.reports.values() for s in r.replicas if s.group == group)
+        return max(statuses, key=lambda status: status.applied, default=ReplicaStatus())
 
     def has_leaders(self) -> bool:
         """Tell whether, when last asked, some server claimed to lead each group."""
@@ -103,18 +111,22 @@ class Directory:
 
     async def survey(self) -> dict[int, DescribeResponse]:
         """Ask every server how it is."""
-        known = map(self.address_of, sorted({*self._found, *self.placement.servers}))
-        addresses = dict.fromkeys([*self._seeds, *filter(None, known)])
-        reports = await gather(map(self._describe, addresses))
-        self.reports = {report.server_id: report for report in reports if report}
+        placed = [server.address for _, server in sorted(self.placement.servers.items())]
+        addresses = list(dict.fromkeys([*self._seeds, *self._given.values(), *placed]))
+        answers = await gather(map(self.describe, addresses))
+        self.reports, self._holders = {}, {}
+        for address, report in zip(addresses, answers, strict=True):
+            if report and report.server_id not in self.reports:
+                self.reports[report.server_id] = report
+                self._found[report.server_id] = address
+                for replica in report.replicas:
+                    if not replica.loading and replica.replica_id in replica.membership.voters:
+                        self._holders.setdefault(replica.group, []).append(report.server_id)
         self._leaders |= self.reported_leaders()
-        self._holders = {}
-        for server_id, report in self.reports.items():
-            for replica in report.replicas:
-                self._holders.setdefault(replica.group, []).append(server_id)
         return self.reports
 
-    async def _describe(self, address: str) -> DescribeResponse | None:
+    async def describe(self, address: str) -> DescribeResponse | None:
+        """Return the report of the server at `address`, unless it is silent or a stranger."""
         try:
             async with asyncio.timeout(_DESCRIBE_TIMEOUT_SECONDS):
                 reply = await self._link(address).call(Call(describe=DescribeRequest()))
@@ -130,8 +142,6 @@ class Directory:
                 self.learn(report.placement)
             elif self.cluster_id:
                 return None  # another cluster has taken the address
-        if address in self._seeds:
-            self._found[report.server_id] = address
         return report
 
     def send(self, server_id: int, message: RaftMessage) -> bool:
@@ -164,6 +174,10 @@ class Directory:
                 reply = await self.call_server(server_id, call)
             except OutcomeUnknown:
                 pass
+            except Overloaded:  # waiting here fills the router, which then turns callers away
+                doubt.unanswered -= 1
+                await backoff.wait()
+                continue
             except Unavailable as refusal:
                 doubt.unanswered -= 1
                 hint = refusal.leader if isinstance(refusal, NotLeader) else 0
@@ -178,7 +192,7 @@ class Directory:
             redirected = bool(hint)
 
     def _after(self, server_id: int, group: int) -> int:
-        candidates = sorted({*self.holders_of(group), *self.placement.groups[group].servers})
+        candidates = sorted({*self._holders.get(group, ()), *self.placement.groups[group].servers})
         return next((other for other in candidates if other > server_id), candidates[0])
 
     def _link(self, address: str) -> Link:

@@ -89,9 +89,6 @@ class Multiplexer:
         self._running: dict[asyncio.Task[None], int] = {}
         self._by_id: dict[int, asyncio.Task[None]] = {}
 
-    def __len__(self) -> int:
-        return len(self._running)
-
     def start(self, call_id: int, work: Coroutine[Any, Any, None]) -> None:
         task = self._by_id[call_id] = asyncio.create_task(work)
         self._running[task] = call_id

@@ -7,9 +7,6 @@ from cairngraph_node.storage.log import Entry, HardState
 
 COMMAND: Final = 0  # the kind of an entry that is not a change of membership
 
-_SERVER_BITS: Final = 16
-SERVER_ID_MAX: Final = (1 << _SERVER_BITS) - 1
-
 Message: TypeAlias = tuple[int, bytes]  # recipient and payload
 # The fields of the `Membership` message, in order.
 Members: TypeAlias = tuple[list[int], list[int], list[int], list[int], bool]
@@ -110,12 +107,3 @@ def raft_engine() -> EngineFactory:
             " install Rust, so that `cargo` is on PATH, and then reinstall cairngraph"
         ) from None
     return RawRaft
-
-
-def server_of(replica_id: int) -> int:
-    return replica_id & SERVER_ID_MAX
-
-
-def replica_id_on(server_id: int, serial: int) -> int:
-    """Name a replica. A founder's serial is 0, and a later one's is a log index."""
-    return serial << _SERVER_BITS | server_id

@@ -13,10 +13,11 @@ from cairngraph.internal.v1.node_service_pb2 import RaftMessage
 from cairngraph.internal.v1.state_pb2 import Membership
 from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.cluster.link import NotLeader
+from cairngraph_core.cluster.replica_ids import server_of
 from cairngraph_core.host import Host
 from cairngraph_core.tasks import settle
 from cairngraph_node.consensus import machine as stored
-from cairngraph_node.consensus.engine import COMMAND, EngineFactory, Message, Ready, server_of
+from cairngraph_node.consensus.engine import COMMAND, EngineFactory, Message, Ready
 from cairngraph_node.consensus.machine import Batch, Machine
 from cairngraph_node.storage.files import Damage
 from cairngraph_node.storage.log import Append, Base, Entry, Log, Recovered
@@ -25,6 +26,8 @@ from cairngraph_node.storage.store import Store
 TICK_SECONDS: Final = 0.1
 _ELECTION_TICKS: Final = (8, 14)
 _APPLY_MAX_BYTES: Final = 64 * 1024  # for one turn of the event loop
+_BACKLOG_MAX_ENTRIES: Final = 8192
+_BACKLOG_MAX_BYTES: Final = 32 * 1024 * 1024
 
 _ELECTIONS_WON: Final = Counter("cairngraph_elections_won", "Terms in which a replica here led")
 
@@ -86,6 +89,7 @@ class Replica:
         self._ticks = self._election_ticks = 0
         self._proposals: list[tuple[bytes, asyncio.Future[Any]]] = []
         self._in_log: dict[int, asyncio.Future[Any]] = {}
+        self._backlog_bytes = 0  # of the entries in `_in_log`
         self._token = 0
         self._confirming: list[asyncio.Future[None]] = []  # under `_token`
         self._to_confirm: list[asyncio.Future[None]] = []  # came too late for `_token`
@@ -101,6 +105,11 @@ class Replica:
     def is_idle(self) -> bool:
         """Whether all that it has proposed as leader is applied."""
         return not self._proposals and not self._in_log
+
+    @property
+    def is_overloaded(self) -> bool:
+        """Whether so much is waiting to be applied that it should be given nothing new."""
+        return len(self._in_log) > _BACKLOG_MAX_ENTRIES or self._backlog_bytes > _BACKLOG_MAX_BYTES
 
     def require_leadership(self) -> int:
         """Return the term in which this replica leads."""
@@ -258,12 +267,13 @@ class Replica:
         first = self.engine.last_index() + 1
         if self.engine.propose([command for command, _ in proposals]):
             self._in_log.update(enumerate((future for _, future in proposals), first))
+            self._backlog_bytes += sum([len(command) for command, _ in proposals])
         else:  # leadership is being handed over
             for _, future in proposals:
                 settle(future, self._not_leader())
 
     def _step_down(self) -> None:
-        self.leading_term = 0
+        self.leading_term = self._backlog_bytes = 0
         refused = [future for _, future in self._proposals]
         for future in (*refused, *self._confirming, *self._to_confirm, *self._reaching):
             settle(future, self._not_leader())
@@ -282,6 +292,7 @@ class Replica:
             self.store.write(batch.puts, batch.deletes)
             self.applied = index
             if future := self._in_log.pop(index, None):
+                self._backlog_bytes -= len(data)
                 settle(future, result)
         self.engine.report_applied(self.applied)
         if not self.leading_term and entries[-1][1] == self.term and self.engine.role()[2]:

@@ -8,12 +8,12 @@ from typing import Final
 
 from cairngraph.internal.v1.node_service_pb2 import RaftMessage
 from cairngraph.internal.v1.state_pb2 import Membership, Placement
+from cairngraph_core.cluster.replica_ids import replica_id_on
 from cairngraph_core.tasks import Tasks
 from cairngraph_node.consensus import machine as stored
-from cairngraph_node.consensus.engine import replica_id_on
 from cairngraph_node.consensus.replica import TICK_SECONDS, Replica, Surroundings
 from cairngraph_node.storage.files import Files
-from cairngraph_node.storage.log import Base, Recovered
+from cairngraph_node.storage.log import Base, Drop, Recovered
 from cairngraph_node.storage.store import Store, Stores
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,8 @@ class Replicas:
         self._files = files
         self._stores = stores
         self._open: dict[int, Replica] = {}
-        self._loading: dict[int, Replica] = {}
+        self._loading: dict[int, Replica] = {}  # with those that are being replaced
+        self._dropped: dict[int, int] = {}  # the last replica id, by group
         # Held to flush or close a store, and to log a Base: a trim must see every replica's.
         self._maintenance = asyncio.Lock()
 
@@ -47,6 +48,11 @@ class Replicas:
     def all(self) -> list[Replica]:
         """Return the replicas, with those that are still loading."""
         return [*self._open.values(), *self._loading.values()]
+
+    def may_create(self, group: int, replica_id: int) -> bool:
+        """A replica that came back to life would have forgotten its votes."""
+        held = group in self._open or group in self._loading
+        return not held and replica_id > self._dropped.get(group, 0)
 
     async def found(self, server_id: int, placement: Placement) -> dict[int, Recovered]:
         """Make and log the replicas with which this server begins a cluster."""
@@ -113,18 +119,33 @@ class Replicas:
                 return False
             old = self._open.pop(base.group, None)
             if old:
+                self._loading[base.group] = old
                 old.close()
                 if old.id == base.replica_id and old.logged_state[0] >= base.term:
                     base.hard_state = (*old.logged_state[:2], base.index)  # its vote still binds
             self._log.append(base)
             await self._log.synced()
-            if old:
-                await self.discard_store(old.group, old.base.generation, old.store)
             replica = Replica(self._around, Recovered(base, base.hard_state), store)
             self._loading[base.group] = replica
+            if old:
+                await self.discard_store(old.group, old.base.generation, old.store)
         await self._load(replica)
-        logger.info("group %d starts again from a snapshot at entry %d", base.group, base.index)
+        logger.info("group %d starts from a snapshot at entry %d", base.group, base.index)
         return True
+
+    async def drop(self, replica: Replica, forget: Callable[[int], None]) -> None:
+        """Delete a replica that its group has removed. `forget` frees the group's memory."""
+        async with self._maintenance:
+            if self._open.get(replica.group) is not replica:
+                return
+            del self._open[replica.group]
+            self._dropped[replica.group] = replica.id
+            replica.close()
+            forget(replica.group)
+            self._log.append(Drop(replica.group))
+            await self._log.synced()
+            await self.discard_store(replica.group, replica.base.generation, replica.store)
+        logger.info("group %d has moved away", replica.group)
 
     def run(self, tasks: Tasks, log_max_bytes: int) -> None:
         tasks.spawn(self._tick())

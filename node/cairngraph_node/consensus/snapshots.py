@@ -14,9 +14,9 @@ from zlib import crc32
 from cairngraph.errors import CairnGraphError, FailedPrecondition, Unavailable
 from cairngraph.internal.v1.node_service_pb2 import Call, SendSnapshotRequest
 from cairngraph_core.cluster.directory import Directory
+from cairngraph_core.cluster.replica_ids import server_of
 from cairngraph_core.host import Host
 from cairngraph_core.tasks import Tasks
-from cairngraph_node.consensus.engine import server_of
 from cairngraph_node.consensus.replica import Replica
 from cairngraph_node.consensus.replicas import Replicas
 from cairngraph_node.storage.files import StorageFault
@@ -37,16 +37,21 @@ class SnapshotSender:
         self._tasks = tasks
         self._sending: set[tuple[int, int]] = set()
 
-    def start(self, replica: Replica, recipient: int) -> None:
+    def start(self, replica: Replica, recipient: int, create_in: int | None = None) -> None:
         """Send a snapshot, unless one is on its way, and tell the engine how it went."""
-        if (replica.group, recipient) not in self._sending:
+        if not self.is_sending(replica.group, recipient):
             self._sending.add((replica.group, recipient))
-            self._tasks.spawn(self._send_and_report(replica, recipient))
+            self._tasks.spawn(self._send_and_report(replica, recipient, create_in))
 
-    async def _send_and_report(self, replica: Replica, recipient: int) -> None:
+    def is_sending(self, group: int, recipient: int) -> bool:
+        return (group, recipient) in self._sending
+
+    async def _send_and_report(
+        self, replica: Replica, recipient: int, create_in: int | None
+    ) -> None:
         delivered = False
         try:
-            await self._send(replica, recipient)
+            await self._send(replica, recipient, create_in)
             delivered = True
         except StorageFault:
             raise
@@ -58,7 +63,7 @@ class SnapshotSender:
         replica.engine.report_snapshot(recipient, delivered)
         replica.schedule()
 
-    async def _send(self, replica: Replica, recipient: int) -> None:
+    async def _send(self, replica: Replica, recipient: int, create_in: int | None) -> None:
         replica.require_leadership()
         items = replica.store.scan()
         call = Call(group=replica.group)
@@ -67,6 +72,7 @@ class SnapshotSender:
             transfer_id=self._host.random.getrandbits(63) | 1,
             index=replica.applied,
             term=replica.engine.term_of(replica.applied),
+            create_in=create_in,
         )
         call.send_snapshot.CopyFrom(header)  # the first chunk is empty, and only asks
         while True:
@@ -93,8 +99,9 @@ class _Transfer:
 
 
 class SnapshotReceiver:
-    def __init__(self, host: Host, replicas: Replicas, tasks: Tasks) -> None:
+    def __init__(self, host: Host, replicas: Replicas, incarnation: int, tasks: Tasks) -> None:
         self._host = host
+        self._incarnation = incarnation
         self._replicas = replicas
         self._tasks = tasks
         self._transfers: dict[int, _Transfer] = {}  # by group
@@ -129,10 +136,10 @@ class SnapshotReceiver:
         if group in self._installing:
             raise Unavailable("an earlier snapshot is being installed")
         replica = self._replicas.get(group)
-        if not replica or replica.id != chunk.recipient:
-            raise FailedPrecondition(f"this server has no replica {chunk.recipient}")
         if not self._is_wanted(group, chunk):
-            return True
+            if replica and replica.id == chunk.recipient:
+                return True
+            raise FailedPrecondition(f"this server has no replica {chunk.recipient}")
         store = await self._replicas.create_store(group, chunk.transfer_id)
         self._abandon(group)
         self._transfers[group] = _Transfer(
@@ -141,11 +148,16 @@ class SnapshotReceiver:
         return False
 
     def _is_wanted(self, group: int, chunk: SendSnapshotRequest) -> bool:
-        # Raft's rule. A log that has the snapshot's entry may have acknowledged later ones.
         replica = self._replicas.get(group)
+        if replica is None:
+            return (
+                chunk.HasField("create_in")
+                and chunk.create_in == self._incarnation
+                and self._replicas.may_create(group, chunk.recipient)
+            )
+        # Raft's rule. A log that has the snapshot's entry may have acknowledged later ones.
         return (
-            replica is not None
-            and replica.id == chunk.recipient
+            replica.id == chunk.recipient
             and replica.engine.hard_state()[2] < chunk.index
             and replica.engine.term_of(chunk.index) != chunk.term
         )

@@ -1,11 +1,14 @@
 """A replica of the meta group, with what runs on it."""
 
 from cairngraph.internal.v1.log_pb2 import MetaCommand
+from cairngraph.internal.v1.node_service_pb2 import ChangePlacementRequest
+from cairngraph.internal.v1.state_pb2 import Placement
 from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.host import Host
 from cairngraph_node.consensus.machine import Batch
 from cairngraph_node.consensus.replica import Replica
 from cairngraph_node.meta.oracle import Oracle
+from cairngraph_node.meta.placement import changed
 from cairngraph_node.meta.state import MetaState
 
 
@@ -26,3 +29,11 @@ class Meta:
 
     def close(self) -> None:
         pass
+
+    async def change_placement(self, request: ChangePlacementRequest) -> Placement:
+        while True:
+            await self.replica.confirm()  # a leader that is cut off proposes nothing
+            placement = changed(self.state.placement, request)
+            command = MetaCommand(placement=placement).SerializeToString()
+            if placement == self.state.placement or await self.replica.propose(command):
+                return placement

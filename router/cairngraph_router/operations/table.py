@@ -16,10 +16,10 @@ from cairngraph.errors import CairnGraphError, DeadlineExceeded, OutcomeUnknown
 from cairngraph.limits import DEFAULT_DEADLINE_SECONDS
 from cairngraph.v1 import cluster_service_pb2, graph_service_pb2
 from cairngraph_core.rpc.server import as_reportable
-from cairngraph_router.operations import cluster, cypher, entities, queries, transactions
+from cairngraph_router.operations import backups, cluster, cypher, entities, queries, transactions
 from cairngraph_router.operations.context import Context
 
-_MODULES: Final = (cluster, cypher, entities, queries, transactions)
+_MODULES: Final = (backups, cluster, cypher, entities, queries, transactions)
 _SERVICES: Final = (
     graph_service_pb2.DESCRIPTOR.services_by_name["GraphService"],
     cluster_service_pb2.DESCRIPTOR.services_by_name["ClusterService"],
@@ -36,18 +36,26 @@ class Operation:
     request_type: type[Message]
     response_type: type[Message]
     streams: bool
+    takes_stream: bool
     function: Callable[[Context, Any], Any]
     calls: Counter
 
     async def run(
         self,
         context: Context,
-        request: Message,
+        request: Any,
         timeout_seconds: float | None,
         send_part: Callable[[Message], Awaitable[None]],
     ) -> Message:
         """Return the response, or its last part. Raises nothing but a `CairnGraphError`."""
         self.calls.inc()
+        admission = context.router.admission
+        size = 0 if self.takes_stream else request.ByteSize()
+        try:
+            admission.enter(size, continues=admission.is_draining and _is_in_transaction(request))
+        except CairnGraphError as refusal:
+            _ERRORS.labels(self.name, type(refusal).__name__).inc()
+            raise
         try:
             async with asyncio.timeout(timeout_seconds or DEFAULT_DEADLINE_SECONDS):
                 if not context.router.directory.formed.is_set():
@@ -62,6 +70,8 @@ class Operation:
             )
             _ERRORS.labels(self.name, type(error).__name__).inc()
             raise error from None
+        finally:
+            admission.leave(size)
 
     async def _stream(
         self, context: Context, request: Message, send_part: Callable[[Message], Awaitable[None]]
@@ -73,6 +83,10 @@ class Operation:
                     await send_part(last)
                 last = part
         return self.response_type() if last is None else last
+
+
+def _is_in_transaction(request: object) -> bool:
+    return bool(getattr(getattr(request, "options", request), "transaction_id", ""))
 
 
 def _timed_out(context: Context) -> CairnGraphError:
@@ -94,6 +108,7 @@ def _operation(method: MethodDescriptor) -> Operation:
         request_type=GetMessageClass(method.input_type),
         response_type=GetMessageClass(method.output_type),
         streams=method.server_streaming,
+        takes_stream=method.client_streaming,
         function=function,
         calls=_CALLS.labels(name),
     )
@@ -102,5 +117,5 @@ def _operation(method: MethodDescriptor) -> Operation:
 OPERATIONS: Final = {
     operation.name: operation
     for service in _SERVICES
-    for operation in map(_operation, (m for m in service.methods if not m.client_streaming))
+    for operation in map(_operation, (m for m in service.methods if m.name != "Session"))
 }

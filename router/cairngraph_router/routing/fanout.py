@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import Final
 
-from cairngraph.errors import OutcomeUnknown, Unavailable
+from cairngraph.errors import OutcomeUnknown, Overloaded, Unavailable
 from cairngraph.internal.v1.node_service_pb2 import Call, Reply
 from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.host import Host
@@ -51,7 +51,7 @@ class Fanout:
     async def _try(self, server_id: int, call: Call, used: set[int]) -> Reply | None:
         try:
             reply = await self.directory.call_server(server_id, call)
-        except (Unavailable, OutcomeUnknown):
+        except (Unavailable, OutcomeUnknown, Overloaded):
             self._failed_at_ns[server_id] = self._host.clock.monotonic_ns()
             return None
         used.add(server_id)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Final
 
-from cairngraph.errors import Conflict, ResourceExhausted
+from cairngraph.errors import Conflict, Overloaded
 from cairngraph.limits import OPEN_TRANSACTIONS_MAX, TRANSACTION_IDLE_SECONDS
 from cairngraph.values import Properties
 from cairngraph_core.host import Host
@@ -37,7 +37,10 @@ class OpenTransactions:
 
     def begin(self, tenant: str, timestamp: int, agent_metadata: Properties) -> str:
         if len(self._open) >= OPEN_TRANSACTIONS_MAX:
-            raise ResourceExhausted(f"this router has {OPEN_TRANSACTIONS_MAX:,} open transactions")
+            raise Overloaded(
+                f"this router has {OPEN_TRANSACTIONS_MAX:,} open transactions",
+                retry_after_seconds=_SWEEP_SECONDS,
+            )
         transaction_id = f"tx_{self._host.random.randbytes(16).hex()}"
         transaction = Transaction(
             self._backend,

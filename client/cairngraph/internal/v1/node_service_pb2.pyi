@@ -3,8 +3,10 @@
 isort:skip_file
 """
 
+from cairngraph.internal.v1 import backup_pb2 as _backup_pb2
 from cairngraph.internal.v1 import fragment_pb2 as _fragment_pb2
 from cairngraph.internal.v1 import log_pb2 as _log_pb2
+from cairngraph.internal.v1 import restore_pb2 as _restore_pb2
 from cairngraph.internal.v1 import state_pb2 as _state_pb2
 from cairngraph.v1 import error_pb2 as _error_pb2
 from cairngraph.v1 import graph_pb2 as _graph_pb2
@@ -23,6 +25,33 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Phase:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PhaseEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Phase.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PHASE_UNSPECIFIED: _Phase.ValueType  # 0
+    PHASE_STARTING: _Phase.ValueType  # 1
+    """It may hold replicas that it does not list yet."""
+    PHASE_RUNNING: _Phase.ValueType  # 2
+    PHASE_LEAVING: _Phase.ValueType  # 3
+    """It is about to stop, and should not be made a leader."""
+    PHASE_DAMAGED: _Phase.ValueType  # 4
+    """Its data is damaged, and it waits for the others to show that they can do without."""
+
+class Phase(_Phase, metaclass=_PhaseEnumTypeWrapper): ...
+
+PHASE_UNSPECIFIED: Phase.ValueType  # 0
+PHASE_STARTING: Phase.ValueType  # 1
+"""It may hold replicas that it does not list yet."""
+PHASE_RUNNING: Phase.ValueType  # 2
+PHASE_LEAVING: Phase.ValueType  # 3
+"""It is about to stop, and should not be made a leader."""
+PHASE_DAMAGED: Phase.ValueType  # 4
+"""Its data is damaged, and it waits for the others to show that they can do without."""
+Global___Phase: _TypeAlias = Phase  # noqa: Y015
 
 class _EntityKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -130,6 +159,7 @@ class Call(_message.Message):
     DESCRIBE_FIELD_NUMBER: _builtins.int
     SEND_SNAPSHOT_FIELD_NUMBER: _builtins.int
     TAKE_TIMESTAMPS_FIELD_NUMBER: _builtins.int
+    CHANGE_PLACEMENT_FIELD_NUMBER: _builtins.int
     COMMIT_FIELD_NUMBER: _builtins.int
     PREPARE_FIELD_NUMBER: _builtins.int
     RESOLVE_FIELD_NUMBER: _builtins.int
@@ -137,12 +167,15 @@ class Call(_message.Message):
     BARRIER_FIELD_NUMBER: _builtins.int
     GET_LATEST_FIELD_NUMBER: _builtins.int
     GET_OUTCOME_FIELD_NUMBER: _builtins.int
+    RESTORE_FIELD_NUMBER: _builtins.int
     GET_VERSIONS_FIELD_NUMBER: _builtins.int
     SCAN_NODES_FIELD_NUMBER: _builtins.int
     COUNT_EDGES_FIELD_NUMBER: _builtins.int
     WALK_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
     RUN_FRAGMENT_FIELD_NUMBER: _builtins.int
+    READ_COMMITS_FIELD_NUMBER: _builtins.int
+    CHECKSUM_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     cluster_id: _builtins.int
     """A server of another cluster refuses the call, unless it is `describe`."""
@@ -158,6 +191,8 @@ class Call(_message.Message):
     def take_timestamps(self) -> Global___TakeTimestampsRequest:
         """For the meta group's leader."""
 
+    @_builtins.property
+    def change_placement(self) -> Global___ChangePlacementRequest: ...
     @_builtins.property
     def commit(self) -> Global___CommitRequest:
         """For a shard's leader."""
@@ -175,6 +210,8 @@ class Call(_message.Message):
     @_builtins.property
     def get_outcome(self) -> _state_pb2.RequestKey: ...
     @_builtins.property
+    def restore(self) -> Global___RestoreRequest: ...
+    @_builtins.property
     def get_versions(self) -> Global___GetVersionsRequest:
         """For a server that holds the shards of the request's view."""
 
@@ -188,6 +225,12 @@ class Call(_message.Message):
     def search(self) -> Global___SearchRequest: ...
     @_builtins.property
     def run_fragment(self) -> Global___RunFragmentRequest: ...
+    @_builtins.property
+    def read_commits(self) -> Global___ReadCommitsRequest:
+        """For a server that holds the shard."""
+
+    @_builtins.property
+    def checksum(self) -> Global___ChecksumRequest: ...
     def __init__(
         self,
         *,
@@ -197,6 +240,7 @@ class Call(_message.Message):
         describe: Global___DescribeRequest | None = ...,
         send_snapshot: Global___SendSnapshotRequest | None = ...,
         take_timestamps: Global___TakeTimestampsRequest | None = ...,
+        change_placement: Global___ChangePlacementRequest | None = ...,
         commit: Global___CommitRequest | None = ...,
         prepare: _log_pb2.PrepareCommand | None = ...,
         resolve: _log_pb2.ResolveCommand | None = ...,
@@ -204,18 +248,21 @@ class Call(_message.Message):
         barrier: Global___BarrierRequest | None = ...,
         get_latest: Global___GetLatestRequest | None = ...,
         get_outcome: _state_pb2.RequestKey | None = ...,
+        restore: Global___RestoreRequest | None = ...,
         get_versions: Global___GetVersionsRequest | None = ...,
         scan_nodes: Global___ScanNodesRequest | None = ...,
         count_edges: Global___CountEdgesRequest | None = ...,
         walk: Global___WalkRequest | None = ...,
         search: Global___SearchRequest | None = ...,
         run_fragment: Global___RunFragmentRequest | None = ...,
+        read_commits: Global___ReadCommitsRequest | None = ...,
+        checksum: Global___ChecksumRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "inquire", b"inquire", "prepare", b"prepare", "request", b"request", "resolve", b"resolve", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "inquire", b"inquire", "prepare", b"prepare", "read_commits", b"read_commits", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "request", b"request", "resolve", b"resolve", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "read_commits", b"read_commits", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "read_commits", "checksum"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -244,6 +291,10 @@ class Reply(_message.Message):
     WALK_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
     RUN_FRAGMENT_FIELD_NUMBER: _builtins.int
+    CHANGE_PLACEMENT_FIELD_NUMBER: _builtins.int
+    RESTORE_FIELD_NUMBER: _builtins.int
+    READ_COMMITS_FIELD_NUMBER: _builtins.int
+    CHECKSUM_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     @_builtins.property
     def error(self) -> _error_pb2.ErrorDetail: ...
@@ -281,6 +332,14 @@ class Reply(_message.Message):
     def search(self) -> Global___SearchResponse: ...
     @_builtins.property
     def run_fragment(self) -> _fragment_pb2.FragmentResult: ...
+    @_builtins.property
+    def change_placement(self) -> _state_pb2.Placement: ...
+    @_builtins.property
+    def restore(self) -> _restore_pb2.RestoreProgress: ...
+    @_builtins.property
+    def read_commits(self) -> Global___ReadCommitsResponse: ...
+    @_builtins.property
+    def checksum(self) -> Global___ChecksumResponse: ...
     def __init__(
         self,
         *,
@@ -303,12 +362,16 @@ class Reply(_message.Message):
         walk: Global___WalkResponse | None = ...,
         search: Global___SearchResponse | None = ...,
         run_fragment: _fragment_pb2.FragmentResult | None = ...,
+        change_placement: _state_pb2.Placement | None = ...,
+        restore: _restore_pb2.RestoreProgress | None = ...,
+        read_commits: Global___ReadCommitsResponse | None = ...,
+        checksum: Global___ChecksumResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "resolve", b"resolve", "response", b"response", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_commits", b"read_commits", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "resolve", b"resolve", "response", b"response", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_commits", b"read_commits", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "change_placement", "restore", "read_commits", "checksum"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 
@@ -361,10 +424,12 @@ class DescribeResponse(_message.Message):
     GENESIS_FIELD_NUMBER: _builtins.int
     PLACEMENT_FIELD_NUMBER: _builtins.int
     REPLICAS_FIELD_NUMBER: _builtins.int
+    PHASE_FIELD_NUMBER: _builtins.int
     server_id: _builtins.int
     pid: _builtins.int
     incarnation: _builtins.int
     """Drawn when its data directory was made."""
+    phase: Global___Phase.ValueType
     @_builtins.property
     def genesis(self) -> _state_pb2.Genesis:
         """Unset until it belongs to a cluster."""
@@ -384,10 +449,11 @@ class DescribeResponse(_message.Message):
         genesis: _state_pb2.Genesis | None = ...,
         placement: _state_pb2.Placement | None = ...,
         replicas: _abc.Iterable[Global___ReplicaStatus] | None = ...,
+        phase: Global___Phase.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["genesis", b"genesis", "placement", b"placement"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["genesis", b"genesis", "incarnation", b"incarnation", "pid", b"pid", "placement", b"placement", "replicas", b"replicas", "server_id", b"server_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["genesis", b"genesis", "incarnation", b"incarnation", "phase", b"phase", "pid", b"pid", "placement", b"placement", "replicas", b"replicas", "server_id", b"server_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -403,12 +469,15 @@ class ReplicaStatus(_message.Message):
     LEADER_FIELD_NUMBER: _builtins.int
     APPLIED_FIELD_NUMBER: _builtins.int
     MEMBERSHIP_FIELD_NUMBER: _builtins.int
+    LOADING_FIELD_NUMBER: _builtins.int
     group: _builtins.int
     replica_id: _builtins.int
     term: _builtins.int
     leader: _builtins.int
     """A server id, or zero."""
     applied: _builtins.int
+    loading: _builtins.bool
+    """It is being read into memory, and answers nothing yet."""
     @_builtins.property
     def membership(self) -> _state_pb2.Membership: ...
     def __init__(
@@ -420,10 +489,11 @@ class ReplicaStatus(_message.Message):
         leader: _builtins.int = ...,
         applied: _builtins.int = ...,
         membership: _state_pb2.Membership | None = ...,
+        loading: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["membership", b"membership"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied", "group", b"group", "leader", b"leader", "membership", b"membership", "replica_id", b"replica_id", "term", b"term"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["applied", b"applied", "group", b"group", "leader", b"leader", "loading", b"loading", "membership", b"membership", "replica_id", b"replica_id", "term", b"term"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -444,6 +514,7 @@ class SendSnapshotRequest(_message.Message):
     VALUES_FIELD_NUMBER: _builtins.int
     CHECKSUM_FIELD_NUMBER: _builtins.int
     LAST_FIELD_NUMBER: _builtins.int
+    CREATE_IN_FIELD_NUMBER: _builtins.int
     recipient: _builtins.int
     transfer_id: _builtins.int
     """The same in every chunk of one transfer."""
@@ -455,6 +526,8 @@ class SendSnapshotRequest(_message.Message):
     checksum: _builtins.int
     """CRC-32 of every key and value so far."""
     last: _builtins.bool
+    create_in: _builtins.int
+    """Set if the recipient is new. Only the data directory with this incarnation may create it."""
     @_builtins.property
     def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
     @_builtins.property
@@ -471,12 +544,15 @@ class SendSnapshotRequest(_message.Message):
         values: _abc.Iterable[_builtins.bytes] | None = ...,
         checksum: _builtins.int = ...,
         last: _builtins.bool = ...,
+        create_in: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_create_in", b"_create_in", "create_in", b"create_in"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["checksum", b"checksum", "index", b"index", "keys", b"keys", "last", b"last", "recipient", b"recipient", "sequence", b"sequence", "term", b"term", "transfer_id", b"transfer_id", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_create_in", b"_create_in", "checksum", b"checksum", "create_in", b"create_in", "index", b"index", "keys", b"keys", "last", b"last", "recipient", b"recipient", "sequence", b"sequence", "term", b"term", "transfer_id", b"transfer_id", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__create_in: _TypeAlias = _typing.Literal["create_in"]  # noqa: Y015
+    _WhichOneofArgType__create_in: _TypeAlias = _typing.Literal["_create_in", b"_create_in"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__create_in) -> _WhichOneofReturnType__create_in | None: ...
 
 Global___SendSnapshotRequest: _TypeAlias = SendSnapshotRequest  # noqa: Y015
 
@@ -505,15 +581,19 @@ class TakeTimestampsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     COUNT_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
     count: _builtins.int
+    after: _builtins.int
+    """They, and so all that follow, must be later than this."""
     def __init__(
         self,
         *,
         count: _builtins.int = ...,
+        after: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "count", b"count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -538,6 +618,43 @@ class TakeTimestampsResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___TakeTimestampsResponse: _TypeAlias = TakeTimestampsResponse  # noqa: Y015
+
+@_typing.final
+class ChangePlacementRequest(_message.Message):
+    """Changes what the placement says of one server, and spreads the groups again. A repeat does nothing."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SERVER_ID_FIELD_NUMBER: _builtins.int
+    ADD_FIELD_NUMBER: _builtins.int
+    MOVE_FIELD_NUMBER: _builtins.int
+    DRAIN_FIELD_NUMBER: _builtins.int
+    REMOVE_FIELD_NUMBER: _builtins.int
+    server_id: _builtins.int
+    add: _builtins.str
+    """It joins at this address, or is no longer to be drained."""
+    move: _builtins.str
+    """It now listens here."""
+    drain: _builtins.bool
+    remove: _builtins.bool
+    def __init__(
+        self,
+        *,
+        server_id: _builtins.int = ...,
+        add: _builtins.str = ...,
+        move: _builtins.str = ...,
+        drain: _builtins.bool = ...,
+        remove: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "change", b"change", "drain", b"drain", "move", b"move", "remove", b"remove"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add", b"add", "change", b"change", "drain", b"drain", "move", b"move", "remove", b"remove", "server_id", b"server_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_change: _TypeAlias = _typing.Literal["add", "move", "drain", "remove"]  # noqa: Y015
+    _WhichOneofArgType_change: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_change) -> _WhichOneofReturnType_change | None: ...
+
+Global___ChangePlacementRequest: _TypeAlias = ChangePlacementRequest  # noqa: Y015
 
 @_typing.final
 class CommitRequest(_message.Message):
@@ -1153,3 +1270,116 @@ class RunFragmentRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RunFragmentRequest: _TypeAlias = RunFragmentRequest  # noqa: Y015
+
+@_typing.final
+class RestoreRequest(_message.Message):
+    """Steps to be applied in order. The first refusal is the call's error."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    STEPS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def steps(self) -> _containers.RepeatedCompositeFieldContainer[_restore_pb2.RestoreCommand]: ...
+    def __init__(
+        self,
+        *,
+        steps: _abc.Iterable[_restore_pb2.RestoreCommand] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["steps", b"steps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RestoreRequest: _TypeAlias = RestoreRequest  # noqa: Y015
+
+@_typing.final
+class ReadCommitsRequest(_message.Message):
+    """Asks for a shard's share of the commits in a span of time, of every tenant."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AFTER_FIELD_NUMBER: _builtins.int
+    THROUGH_FIELD_NUMBER: _builtins.int
+    after: _builtins.int
+    through: _builtins.int
+    """As a view's timestamp."""
+    def __init__(
+        self,
+        *,
+        after: _builtins.int = ...,
+        through: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "through", b"through"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadCommitsRequest: _TypeAlias = ReadCommitsRequest  # noqa: Y015
+
+@_typing.final
+class ReadCommitsResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COMMITS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def commits(self) -> _containers.RepeatedCompositeFieldContainer[_backup_pb2.Commit]:
+        """The first of them, in order. Empty only if there are none."""
+
+    def __init__(
+        self,
+        *,
+        commits: _abc.Iterable[_backup_pb2.Commit] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["commits", b"commits"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadCommitsResponse: _TypeAlias = ReadCommitsResponse  # noqa: Y015
+
+@_typing.final
+class ChecksumRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    THROUGH_FIELD_NUMBER: _builtins.int
+    through: _builtins.int
+    """As a view's timestamp."""
+    def __init__(
+        self,
+        *,
+        through: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["through", b"through"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChecksumRequest: _TypeAlias = ChecksumRequest  # noqa: Y015
+
+@_typing.final
+class ChecksumResponse(_message.Message):
+    """Covers every version, commit record and schema up to the timestamp."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SHA256_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
+    sha256: _builtins.bytes
+    records: _builtins.int
+    def __init__(
+        self,
+        *,
+        sha256: _builtins.bytes = ...,
+        records: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["records", b"records", "sha256", b"sha256"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChecksumResponse: _TypeAlias = ChecksumResponse  # noqa: Y015

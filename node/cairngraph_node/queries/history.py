@@ -1,0 +1,129 @@
+"""Reads all that a shard has committed, for every tenant: to back it up, or to compare replicas."""
+
+import asyncio
+import heapq
+from collections.abc import Iterator
+from hashlib import sha256
+from itertools import chain, groupby
+from typing import Final
+
+import msgspec
+
+from cairngraph.errors import Unavailable
+from cairngraph.internal.v1.backup_pb2 import Commit
+from cairngraph.internal.v1.log_pb2 import Writes
+from cairngraph.internal.v1.node_service_pb2 import (
+    ChecksumRequest,
+    ChecksumResponse,
+    ReadCommitsRequest,
+    ReadCommitsResponse,
+)
+from cairngraph_core.model.records import decode_edge_head
+from cairngraph_core.model.slots import slot_of
+from cairngraph_node.consensus.machine import GROUP_KEYS
+from cairngraph_node.shard import keys
+from cairngraph_node.shard.group import Shard
+from cairngraph_node.storage.store import Item
+
+_PAGE_BYTES: Final = 1024 * 1024
+_READS_BETWEEN_PAUSES: Final = 500
+_SCHEMA_KEEPER: Final = 1  # every shard has the schemas, and one of them speaks for all
+
+_decode_commit: Final = msgspec.msgpack.Decoder(keys.CommitRecord).decode
+
+
+class _Pacer:
+    """Leaves the event loop to the heartbeats now and then."""
+
+    def __init__(self, shard: Shard) -> None:
+        self._replica = shard.replica
+        self._reads = 0
+
+    async def count_read(self) -> None:
+        self._reads += 1
+        if self._reads % _READS_BETWEEN_PAUSES == 0:
+            await asyncio.sleep(0)
+            if self._replica.closed:
+                raise Unavailable(f"this replica of shard {self._replica.group} has closed")
+
+
+async def read_commits(shard: Shard, request: ReadCommitsRequest) -> ReadCommitsResponse:
+    response, size, pacer = ReadCommitsResponse(), 0, _Pacer(shard)
+    for timestamp, items in groupby(_records(shard, request), key=_timestamp_ending):
+        commit = response.commits.add(timestamp=timestamp)
+        for key, value in items:
+            if key.startswith(keys.SCHEMAS):
+                commit.tenant = key[len(keys.SCHEMAS) : -9].decode()
+                commit.part.schema.ParseFromString(value)
+            else:
+                await _fill(commit, _decode_commit(value), shard, pacer)
+        size += commit.ByteSize()
+        if size > _PAGE_BYTES:
+            break
+    return response
+
+
+def _records(shard: Shard, request: ReadCommitsRequest) -> Iterator[Item]:
+    """Yield commit records and schemas in order of timestamp."""
+    store, first, end = shard.replica.store, request.after + 1, request.through + 1
+    commits = store.scan(keys.COMMITS + first.to_bytes(8), keys.COMMITS + end.to_bytes(8))
+    if shard.replica.group != _SCHEMA_KEEPER:
+        return commits
+    every = store.scan(keys.SCHEMAS, keys.after(keys.SCHEMAS))
+    schemas = sorted(
+        (s for s in every if first <= _timestamp_ending(s) < end), key=_timestamp_ending
+    )
+    return heapq.merge(commits, schemas, key=_timestamp_ending)
+
+
+async def _fill(commit: Commit, record: keys.CommitRecord, shard: Shard, pacer: _Pacer) -> None:
+    commit.tenant, commit.request_id = record.tenant, record.request_id
+    commit.part.agent_metadata = bytes(record.agent_metadata)
+    for node_id in record.node_ids:
+        _add_write(commit.part.nodes, keys.NODE, node_id, commit, shard)
+        await pacer.count_read()
+    for edge_id in record.edge_ids:
+        if deleted := _add_write(commit.part.edges, keys.EDGE, edge_id, commit, shard):
+            head = decode_edge_head(deleted)
+            commit.deleted_edge_slots.extend((slot_of(head.source_id), slot_of(head.target_id)))
+        await pacer.count_read()
+
+
+def _add_write(writes: Writes, kind: bytes, entity_id: str, commit: Commit, shard: Shard) -> bytes:
+    """Add what `commit` did to an entity, and return the record that it deleted, if it did."""
+    read, timestamp = shard.state.versions.read, commit.timestamp
+    _, before = read(kind, commit.tenant, entity_id, timestamp - 1)
+    _, after = read(kind, commit.tenant, entity_id, timestamp)
+    if before and after:  # an update, unless the id was deleted and used again
+        tombstone = keys.entity(kind, commit.tenant, entity_id) + keys.stamp(timestamp, live=False)
+        if shard.replica.store.get(tombstone) is None:
+            writes.updated_ids.append(entity_id)
+            writes.updated_records.append(after)
+            return b""
+    if before:
+        writes.deleted_ids.append(entity_id)
+    if after:
+        writes.created_ids.append(entity_id)
+        writes.created_records.append(after)
+    return before
+
+
+async def checksum(shard: Shard, request: ChecksumRequest) -> ChecksumResponse:
+    store, pacer = shard.replica.store, _Pacer(shard)
+    digest, records = sha256(), 0
+    for key, value in chain(
+        store.scan(b"", GROUP_KEYS),
+        store.scan(keys.COMMITS, keys.after(keys.COMMITS)),
+        store.scan(keys.SCHEMAS, keys.after(keys.SCHEMAS)),
+    ):
+        if key[2:3] != keys.OUTCOME:  # which expire at no particular timestamp
+            ending = key.startswith(GROUP_KEYS)
+            if (int.from_bytes(key[-8:]) if ending else keys.timestamp_of(key)) <= request.through:
+                digest.update(b"%d %d %b%b" % (len(key), len(value), key, value))
+                records += 1
+        await pacer.count_read()
+    return ChecksumResponse(sha256=digest.digest(), records=records)
+
+
+def _timestamp_ending(item: Item) -> int:
+    return int.from_bytes(item[0][-8:])

@@ -1,0 +1,50 @@
+"""Bounds the work in a router, and lets it finish that work before it stops."""
+
+import asyncio
+from collections.abc import Sized
+from contextlib import suppress
+from typing import Final
+
+from prometheus_client import Gauge
+
+from cairngraph.errors import Overloaded, Unavailable
+from cairngraph.limits import ROUTER_MAX_BYTES, ROUTER_MAX_CALLS
+
+_RETRY_AFTER_SECONDS: Final = 0.2
+_DRAIN_SECONDS: Final = 5
+_DRAIN_POLL_SECONDS: Final = 0.02
+
+_IN_FLIGHT: Final = Gauge("cairngraph_calls_in_flight", "Calls of the public API being worked on")
+
+
+class Admission:
+    def __init__(self) -> None:
+        self.is_draining = False
+        self._calls = 0
+        self._bytes = 0
+        _IN_FLIGHT.set_function(lambda: self._calls)
+
+    def enter(self, size: int, *, continues: bool) -> None:
+        """Let in a request of `size` bytes, or raise. One that `continues` is in a transaction."""
+        if self.is_draining and not continues:
+            raise Unavailable("this router is stopping")
+        if self._calls >= ROUTER_MAX_CALLS or self._bytes + size > ROUTER_MAX_BYTES:
+            raise Overloaded(
+                f"this router is full, with {self._calls:,} calls of {self._bytes >> 20} MiB in"
+                " flight",
+                retry_after_seconds=_RETRY_AFTER_SECONDS,
+            )
+        self._calls += 1
+        self._bytes += size
+
+    def leave(self, size: int) -> None:
+        self._calls -= 1
+        self._bytes -= size
+
+    async def drain(self, open_transactions: Sized) -> None:
+        """Send new callers elsewhere, and give those that are here a little while to finish."""
+        self.is_draining = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_DRAIN_SECONDS):
+                while self._calls or len(open_transactions):
+                    await asyncio.sleep(_DRAIN_POLL_SECONDS)

@@ -1,0 +1,131 @@
+"""Cuts a backup's commits up among the shards of an empty store."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Final
+
+import msgspec
+
+from cairngraph.errors import CairnGraphError, FailedPrecondition
+from cairngraph.internal.v1.backup_pb2 import BackupHeader, Commit
+from cairngraph.internal.v1.log_pb2 import Part, Writes
+from cairngraph.internal.v1.node_service_pb2 import Call, RestoreRequest, TakeTimestampsRequest
+from cairngraph.internal.v1.restore_pb2 import RestoreCommand, RestoredCommit, RestoreProgress
+from cairngraph.internal.v1.state_pb2 import RequestKey
+from cairngraph_core.cluster.directory import Directory
+from cairngraph_core.model.records import decode_edge, decode_node
+from cairngraph_core.model.slots import META_GROUP, SLOTS, shard_of, slot_of
+from cairngraph_core.tasks import gather
+from cairngraph_router.backup.frames import damaged
+
+_BATCH_MAX_BYTES: Final = 1024 * 1024
+_BATCH_MAX_COMMITS: Final = 500
+
+
+class Loader:
+    def __init__(self, directory: Directory, header: BackupHeader) -> None:
+        self._directory = directory
+        self._header = header
+        self._shards = range(1, directory.shard_count + 1)
+        self._waiting: dict[int, list[RestoreCommand]] = defaultdict(list)
+        self._waiting_bytes = 0
+        self._last_timestamp = 0
+        self.commits = 0
+
+    async def begin(self) -> None:
+        """Close every shard to other callers, or none if one of them is not empty."""
+        begin = RestoreCommand(backup_id=self._header.backup_id, begin=True)
+        try:
+            finished = [(await self._send(shard, [begin])).finished for shard in self._shards]
+        except FailedPrecondition:
+            await self._tell_all(RestoreCommand(backup_id=begin.backup_id, cancel=True))
+            raise
+        if all(finished):
+            raise FailedPrecondition("this backup has been restored here already")
+        # This cluster's clock may be behind that of the one that was backed up.
+        later = TakeTimestampsRequest(count=1, after=self._header.timestamp)
+        await self._directory.call_leader(Call(group=META_GROUP, take_timestamps=later))
+
+    async def add(self, commit: Commit) -> None:
+        if not self._last_timestamp < commit.timestamp <= self._header.timestamp:
+            raise damaged("its commits are out of order")
+        self._last_timestamp = commit.timestamp
+        try:
+            parts = self._split(commit)
+        except (CairnGraphError, msgspec.MsgspecError, LookupError, ValueError):
+            raise damaged(f"the commit at {commit.timestamp} cannot be read") from None
+        request = RequestKey(tenant=commit.tenant, request_id=commit.request_id)
+        for shard, part in parts.items():
+            part.agent_metadata = commit.part.agent_metadata
+            restored = RestoredCommit(
+                request=request, timestamp=commit.timestamp, part=part.SerializeToString()
+            )
+            self._waiting[shard].append(
+                RestoreCommand(backup_id=self._header.backup_id, commit=restored)
+            )
+            self._waiting_bytes += len(restored.part)
+        self.commits += 1
+        if self._waiting_bytes > _BATCH_MAX_BYTES or self.commits % _BATCH_MAX_COMMITS == 0:
+            await self._flush()
+
+    async def finish(self) -> None:
+        await self._flush()
+        await self._tell_all(RestoreCommand(backup_id=self._header.backup_id, finish=True))
+
+    def _split(self, commit: Commit) -> dict[int, Part]:
+        parts: dict[int, Part] = defaultdict(Part)
+        whole, slots = commit.part, commit.deleted_edge_slots
+        deleted_ends = [slots[at : at + 2] for at in range(0, len(slots), 2)]
+        if max(slots, default=0) >= SLOTS:
+            raise ValueError("no such slot")
+        no_ends = [()] * len(whole.nodes.deleted_ids)
+        self._spread(whole.nodes, no_ends, _node_ends, lambda shard: parts[shard].nodes)
+        self._spread(whole.edges, deleted_ends, _edge_ends, lambda shard: parts[shard].edges)
+        if whole.HasField("schema"):
+            for shard in self._shards:
+                parts[shard].schema.CopyFrom(whole.schema)
+        return parts
+
+    def _spread(
+        self,
+        writes: Writes,
+        deleted_ends: Iterable[Iterable[int]],
+        ends_of: Callable[[bytes], Iterable[int]],
+        writes_of: Callable[[int], Writes],
+    ) -> None:
+        def homes(entity_id: str, ends: Iterable[int]) -> Iterable[Writes]:
+            slots = (slot_of(entity_id), *ends)
+            return map(writes_of, {shard_of(slot, len(self._shards)) for slot in slots})
+
+        for entity_id, ends in zip(writes.deleted_ids, deleted_ends, strict=True):
+            for home in homes(entity_id, ends):
+                home.deleted_ids.append(entity_id)
+        for entity_id, record in zip(writes.created_ids, writes.created_records, strict=True):
+            for home in homes(entity_id, ends_of(record)):
+                home.created_ids.append(entity_id)
+                home.created_records.append(record)
+        for entity_id, record in zip(writes.updated_ids, writes.updated_records, strict=True):
+            for home in homes(entity_id, ends_of(record)):
+                home.updated_ids.append(entity_id)
+                home.updated_records.append(record)
+
+    async def _flush(self) -> None:
+        waiting, self._waiting, self._waiting_bytes = self._waiting, defaultdict(list), 0
+        await gather(self._send(shard, steps) for shard, steps in waiting.items())
+
+    async def _tell_all(self, step: RestoreCommand) -> None:
+        await gather(self._send(shard, [step]) for shard in self._shards)
+
+    async def _send(self, shard: int, steps: list[RestoreCommand]) -> RestoreProgress:
+        call = Call(group=shard, restore=RestoreRequest(steps=steps))
+        return (await self._directory.call_leader(call)).restore
+
+
+def _node_ends(record: bytes) -> Iterable[int]:
+    decode_node(record)  # what a shard could not read must not reach its log
+    return ()
+
+
+def _edge_ends(record: bytes) -> Iterable[int]:
+    edge = decode_edge(record)
+    return slot_of(edge.source_id), slot_of(edge.target_id)
