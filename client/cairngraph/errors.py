@@ -98,6 +98,12 @@ class AlreadyExists(CairnGraphError):
     status = StatusCode.ALREADY_EXISTS
 
 
+class ConstraintViolation(AlreadyExists):
+    """Two nodes would share a value that a uniqueness constraint covers."""
+
+    kind = error_pb2.ERROR_KIND_CONSTRAINT_VIOLATION
+
+
 class Conflict(CairnGraphError):
     """The transaction lost to another one, or is no longer open. Run it again from the start."""
 

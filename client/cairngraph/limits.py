@@ -37,6 +37,11 @@ AS_OF_MAX_AHEAD_SECONDS: Final = 60
 # One Cypher statement.
 QUERY_MAX_BYTES: Final = 1 * _MIB
 QUERY_MAX_DEPTH: Final = 100  # expressions, patterns and subqueries inside each other
+QUERY_LIST_MAX_ITEMS: Final = 2_000_000
+QUERY_STRING_MAX_CHARACTERS: Final = 16 * _MIB
+QUERY_REGEX_MAX_CHARACTERS: Final = 4096
+QUERY_VALUE_MAX_DEPTH: Final = 64  # while it runs; a parameter or a result keeps VALUE_MAX_DEPTH
+QUERY_ROW_MAX_BYTES: Final = 16 * _MIB
 QUERY_MEMORY_DEFAULT_BYTES: Final = 256 * _MIB
 QUERY_MEMORY_MAX_BYTES: Final = 2048 * _MIB
 
@@ -46,4 +51,5 @@ ROUTER_MAX_BYTES: Final = 128 * _MIB  # of their requests
 OPEN_TRANSACTIONS_MAX: Final = 10_000
 VECTOR_INDEXES_MAX: Final = 256
 INDEXES_MAX: Final = 256  # property indexes and constraints
+INDEX_MAX_PROPERTIES: Final = 16
 SHARDS_MAX: Final = 256

@@ -1,5 +1,6 @@
 """Serves the operations over gRPC: each as an RPC of its own, and all of them in a session."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -92,9 +93,10 @@ class _Session:
         self.stream = Multiplexer()
         self._router = router
         self._tenant = tenant
+        self._windows: dict[int, asyncio.Semaphore] = {}  # how many more parts each call may send
 
     def receive(self, frame: pb.SessionRequest) -> None:
-        if not frame.calls and not frame.cancelled:
+        if not (frame.calls or frame.cancelled or frame.consumed):
             self.stream.outbox.put(pb.SessionResponse())
         for call in frame.calls:
             operation = OPERATIONS.get(call.WhichOneof("request") or "")
@@ -104,9 +106,17 @@ class _Session:
                 self.stream.start(call.id, self._answer(operation, call))
         for call_id in frame.cancelled:
             self.stream.cancel(call_id)
+        for call_id in frame.consumed:
+            if window := self._windows.get(call_id):
+                window.release()
 
     async def _answer(self, operation: Operation, call: pb.Call) -> None:
+        window = asyncio.Semaphore(call.window) if call.window else None
+
         async def send_part(part: Message) -> None:
+            if window:
+                self._windows[call.id] = window
+                await window.acquire()
             self._reply(id=call.id, more=True, **{operation.name: part})
             await self.stream.outbox.wait_for_room()
 
@@ -119,6 +129,8 @@ class _Session:
             self._refuse(call, error)
         else:
             self._reply(id=call.id, **{operation.name: last})
+        finally:
+            self._windows.pop(call.id, None)
 
     def _refuse(self, call: pb.Call, error: CairnGraphError) -> None:
         self._reply(id=call.id, error=error.to_detail())

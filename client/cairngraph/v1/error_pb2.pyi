@@ -52,6 +52,8 @@ class _ErrorKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorKind.V
     """INTERNAL. A fault in the server, whose log has the cause."""
     ERROR_KIND_OVERLOADED: _ErrorKind.ValueType  # 14
     """RESOURCE_EXHAUSTED. The server has too much to do. Try again after `retry_after_milliseconds`."""
+    ERROR_KIND_CONSTRAINT_VIOLATION: _ErrorKind.ValueType  # 15
+    """ALREADY_EXISTS. Two nodes would share a value that a uniqueness constraint covers."""
 
 class ErrorKind(_ErrorKind, metaclass=_ErrorKindEnumTypeWrapper):
     """Each kind names the gRPC status that goes with it."""
@@ -85,6 +87,8 @@ ERROR_KIND_INTERNAL: ErrorKind.ValueType  # 13
 """INTERNAL. A fault in the server, whose log has the cause."""
 ERROR_KIND_OVERLOADED: ErrorKind.ValueType  # 14
 """RESOURCE_EXHAUSTED. The server has too much to do. Try again after `retry_after_milliseconds`."""
+ERROR_KIND_CONSTRAINT_VIOLATION: ErrorKind.ValueType  # 15
+"""ALREADY_EXISTS. Two nodes would share a value that a uniqueness constraint covers."""
 Global___ErrorKind: _TypeAlias = ErrorKind  # noqa: Y015
 
 @_typing.final

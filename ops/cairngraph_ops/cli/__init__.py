@@ -14,7 +14,7 @@ import typer
 
 from cairngraph_ops.bench.command import bench
 from cairngraph_ops.chaos.command import chaos
-from cairngraph_ops.cli import cluster, servers
+from cairngraph_ops.cli import backups, cluster, servers
 from cairngraph_ops.cli.demo import demo
 from cairngraph_ops.cli.exporting import export
 from cairngraph_ops.cli.importing import import_files
@@ -28,6 +28,8 @@ app.command()(servers.router)
 app.command("import")(import_files)
 app.command()(export)
 app.command()(query)
+app.command()(backups.backup)
+app.command()(backups.restore)
 app.command()(chaos)
 app.command()(bench)
 app.add_typer(cluster.app, name="cluster")

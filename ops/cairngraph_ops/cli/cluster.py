@@ -1,7 +1,9 @@
-"""`cluster up` and `cluster status`."""
+"""`cluster up`, and the commands that inspect and change a cluster."""
 
 import dataclasses
 import json
+import time
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Final
 
@@ -12,12 +14,26 @@ from cairngraph_ops.cli.options import HTTP_DEFAULT, LISTEN_DEFAULT, Level
 from cairngraph_ops.cli.servers import prepare_process
 
 if TYPE_CHECKING:
-    from cairngraph import ClusterStatus
+    from cairngraph import ClusterStatus, GraphEngine
 
 _LOCAL_NODES_MAX: Final = 32
-_STATUS_SECONDS: Final = 15
+_CALL_SECONDS: Final = 15
+_VERIFY_SECONDS: Final = 6 * 60 * 60
+_WAIT_SECONDS: Final = 60 * 60
+_POLL_SECONDS: Final = 0.25
 
-app = typer.Typer(no_args_is_help=True, help="Run a cluster on this machine, or inspect any.")
+_Id = Annotated[int, typer.Option("--id", envvar="CAIRNGRAPH_ID", min=1, help="The node's id.")]
+_Json = Annotated[
+    bool, typer.Option("--json", envvar="CAIRNGRAPH_JSON", help="Print JSON, not tables.")
+]
+_Wait = Annotated[
+    int,
+    typer.Option(
+        envvar="CAIRNGRAPH_WAIT_SECONDS", min=0, help="How long to wait for replicas to move."
+    ),
+]
+
+app = typer.Typer(no_args_is_help=True, help="Run a cluster on this machine, or manage any.")
 
 
 @app.command()
@@ -57,39 +73,125 @@ def up(
 
 
 @app.command()
-def status(
-    at: options.At,
-    as_json: Annotated[
-        bool, typer.Option("--json", envvar="CAIRNGRAPH_JSON", help="Print JSON, not tables.")
-    ] = False,
-) -> None:
+def status(at: options.At, as_json: _Json = False) -> None:
     """Show which nodes are up, and which of them hold and lead each shard."""
-    from cairngraph import GraphEngine, errors
-    from cairngraph.embedded import RUN_FOLDER
-
-    # Opening a mistyped path would make a store there.
-    if "://" not in at and not Path(at, RUN_FOLDER).expanduser().is_dir():
-        raise errors.NotFound(f"{at} is not a CairnGraph data directory")
-    with GraphEngine(at, timeout_seconds=_STATUS_SECONDS) as engine:
+    with _connect(at) as engine:
         cluster = engine.cluster_status()
     if as_json:
         nodes = [dataclasses.asdict(server) for server in cluster.servers]
         shards = [{"id": s.id, "leader": s.leader, "replicas": s.replicas} for s in cluster.shards]
-        print(json.dumps({"nodes": nodes, "shards": shards}))
+        print(json.dumps({"nodes": nodes, "shards": shards, "settled": cluster.settled}))
     else:
         _print_tables(cluster)
 
 
+@app.command()
+def add_node(
+    at: options.At,
+    server_id: _Id,
+    address: Annotated[
+        str,
+        typer.Option(
+            envvar="CAIRNGRAPH_ADDRESS", metavar="ADDR", help="Where the others can reach it."
+        ),
+    ],
+    wait_seconds: _Wait = _WAIT_SECONDS,
+) -> None:
+    """Give a node that is running its share of the replicas. This also undoes `drain`."""
+    with _connect(at) as engine:
+        engine.add_server(server_id, address)
+        _report(engine, wait_seconds, f"Node {server_id} is added")
+
+
+@app.command()
+def drain(at: options.At, server_id: _Id, wait_seconds: _Wait = _WAIT_SECONDS) -> None:
+    """Move every replica off a node, which may be down."""
+    with _connect(at) as engine:
+        engine.drain_server(server_id)
+        _report(engine, wait_seconds, f"Node {server_id} is drained")
+
+
+@app.command()
+def remove_node(at: options.At, server_id: _Id) -> None:
+    """Forget a node that is drained. It can then be stopped, and its directory deleted."""
+    with _connect(at) as engine:
+        engine.remove_server(server_id)
+    print(f"Node {server_id} is not in the cluster")
+
+
+@app.command()
+def verify(at: options.At, as_json: _Json = False) -> None:
+    """Compare the checksums of each shard's replicas. The exit status is 1 unless all agree."""
+    with _connect(at) as engine:
+        result = engine.verify_cluster(timeout_seconds=_VERIFY_SECONDS)
+    if as_json:
+        print(json.dumps(dataclasses.asdict(result)))
+    else:
+        rows = [
+            (r.shard, r.server_id, f"{r.records:,}", r.checksum[:16] if r.checksum else r.error)
+            for r in result.replicas
+        ]
+        _print_table(("Shard", "Node", "Records", "Checksum"), rows)
+        print("All replicas agree" if result.consistent else "NOT all replicas answered and agree")
+    if not result.consistent:
+        raise typer.Exit(1)
+
+
+def require_store(at: str) -> None:
+    """Refuse a mistyped path, which opening would make a store of."""
+    from cairngraph.embedded import RUN_FOLDER
+    from cairngraph.errors import NotFound
+    from cairngraph_ops.process.directory import IDENTITY_FILE
+
+    marks = (RUN_FOLDER, IDENTITY_FILE)
+    if "://" not in at and not any(Path(at, mark).expanduser().exists() for mark in marks):
+        raise NotFound(f"{at} is not a CairnGraph data directory")
+
+
+def _connect(at: str) -> "GraphEngine":
+    from cairngraph import GraphEngine
+
+    require_store(at)
+    return GraphEngine(at, timeout_seconds=_CALL_SECONDS)
+
+
+def _report(engine: "GraphEngine", wait_seconds: int, done: str) -> None:
+    from cairngraph.errors import DeadlineExceeded
+
+    moving = "Replicas are moving; `cairngraph cluster status` shows when they have settled"
+    if not wait_seconds:
+        print(moving)
+        return
+    deadline = time.monotonic() + wait_seconds
+    while not (cluster := engine.cluster_status()).settled:
+        if time.monotonic() > deadline:
+            down = [str(server.id) for server in cluster.servers if not server.up]
+            raise DeadlineExceeded(f"{moving}. Nodes down: {', '.join(down) or 'none'}")
+        time.sleep(_POLL_SECONDS)
+    print(done)
+
+
 def _print_tables(cluster: "ClusterStatus") -> None:
+    _print_table(
+        ("Node", "Address", "Pid", "State"),
+        [
+            (s.id, s.address, s.pid or "-", ("up" if s.up else "down") + ", draining" * s.draining)
+            for s in cluster.servers
+        ],
+    )
+    groups = [*((str(shard.id), shard) for shard in cluster.shards), ("meta", cluster.meta)]
+    _print_table(
+        ("Shard", "Leader", "Replicas", "Term"),
+        [(name, g.leader or "none", ", ".join(map(str, g.replicas)), g.term) for name, g in groups],
+    )
+    print("Settled" if cluster.settled else "Not settled: a replica is down, or is being moved")
+
+
+def _print_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.console import Console
     from rich.table import Table
 
-    nodes = Table("Node", "Address", "Pid", "State", box=None, pad_edge=False)
-    for server in cluster.servers:
-        state = "up" if server.up else "down"
-        nodes.add_row(str(server.id), server.address, str(server.pid or "-"), state)
-    groups = Table("Shard", "Leader", "Replicas", "Term", box=None, pad_edge=False)
-    for name, group in [*((str(s.id), s) for s in cluster.shards), ("meta", cluster.meta)]:
-        replicas = ", ".join(map(str, group.replicas))
-        groups.add_row(name, str(group.leader or "none"), replicas, str(group.term))
-    Console(markup=False, emoji=False).print(nodes, "", groups)
+    table = Table(*heads, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(str, row))
+    Console(markup=False, emoji=False).print(table, "")

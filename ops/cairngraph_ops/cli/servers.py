@@ -41,7 +41,7 @@ def node(
         typer.Option(
             envvar="CAIRNGRAPH_PEERS",
             metavar="ID=ADDR,...",
-            help="Every node of the cluster, this one too. The same on all of them.",
+            help="Every node of the cluster, this one too. The same on all of its founders.",
         ),
     ],
     listen: options.Listen = LISTEN_DEFAULT,

@@ -95,7 +95,7 @@ class Buffer:
         indexes = [VectorIndex(label=label, dimension=size) for label, size in known.items()]
         return Schema(version=schema.version + 1, vector_indexes=indexes)
 
-    def fill(self, part_of: Callable[[int], Part], shard_count: int) -> None:
+    def fill(self, part_of: Callable[[int], Part], shard_count: int, schema: Schema) -> None:
         """Put everything in the parts of the shards that it concerns."""
         for name, ids in (
             ("read_nodes", self.nodes.read),

@@ -14,6 +14,7 @@ from prometheus_client import Counter
 from cairngraph.errors import (
     CairnGraphError,
     Conflict,
+    ConstraintViolation,
     Internal,
     InvalidArgument,
     from_detail,
@@ -48,6 +49,7 @@ class Request:
 class Committer:
     def __init__(self, host: Host, backend: Backend) -> None:
         self._random = host.random
+        self._clock = host.clock
         self._backend = backend
         self._directory = backend.fanout.directory
 
@@ -55,7 +57,8 @@ class Committer:
         """Commit `statement` by itself, running it again for as long as it conflicts."""
         backoff = Backoff(self._random, 0.002, 0.25)
         while True:
-            id_seed = self._random.randbytes(ID_SEED_BYTES)
+            # The time is part of the seed, so that a statement that is run again sees the same.
+            id_seed = self._random.randbytes(ID_SEED_BYTES) + self._clock.wall_ns().to_bytes(8)
             transaction = self._begin(request, id_seed)
             try:
                 answer = await statement(transaction, request.agent_metadata)
@@ -90,7 +93,7 @@ class Committer:
             return self._accept(request, verdict.outcome).timestamp
         _CONFLICTS.inc()
         refusal = from_detail(verdict.refusal)
-        if not isinstance(refusal, Conflict):  # it held when the transaction looked
+        if not isinstance(refusal, Conflict | ConstraintViolation):  # it held when it looked
             refusal = Conflict(
                 f"{refusal.message}, because of another transaction; run this one again",
                 entity_id=refusal.entity_id,
@@ -140,7 +143,7 @@ class Committer:
             call.commit.outcome.id_seed = transaction.ids.seed
             part_of: Callable[[int], Part] = call.commit.parts.get_or_create
             part_of(call.group)
-            buffer.fill(part_of, shard_count)
+            buffer.fill(part_of, shard_count, schema)
             if next_schema := buffer.next_schema(schema):
                 for shard in range(1, shard_count + 1):
                     part_of(shard).schema.CopyFrom(next_schema)
