@@ -9,7 +9,6 @@ import grpc
 from cairngraph import errors
 from cairngraph._transport.routers import Router
 from cairngraph._transport.session import METHOD
-from cairngraph.v1 import cluster_service_pb2, cluster_service_pb2_grpc
 from cairngraph.v1.error_pb2 import ErrorDetail
 
 _CHANNEL_OPTIONS: Final = (
@@ -26,32 +25,22 @@ _ERROR_BY_STATUS: Final[dict[grpc.StatusCode, type[errors.CairnGraphError]]] = {
 }
 
 
-def get_cluster_status(
-    router: Router, timeout_seconds: float
-) -> cluster_service_pb2.GetClusterStatusResponse:
-    with _channel(router) as channel:
-        return cluster_service_pb2_grpc.ClusterServiceStub(channel).GetClusterStatus(
-            cluster_service_pb2.GetClusterStatusRequest(),
-            timeout=timeout_seconds,
-            metadata=router.metadata,
-        )
-
-
 def raise_refusal(router: Router, timeout_seconds: float) -> None:
     """Raise the error with which `router` ends a session, if it still does.
 
     The reason is in trailers, which our own stream does not decode.
     """
-    with _channel(router) as channel:
-        session: grpc.StreamStreamMultiCallable[bytes, bytes] = channel.stream_stream(METHOD)
+    with channel(router) as opened:
+        session: grpc.StreamStreamMultiCallable[bytes, bytes] = opened.stream_stream(METHOD)
         next(session(iter([b""]), timeout=timeout_seconds, metadata=router.metadata), None)
 
 
 @contextlib.contextmanager
-def _channel(router: Router) -> Iterator[grpc.Channel]:
+def channel(router: Router) -> Iterator[grpc.Channel]:
+    """Yield a channel, and turn the failure of a call on it into one of our errors."""
     try:
-        with grpc.insecure_channel(router.locate(), _CHANNEL_OPTIONS) as channel:
-            yield channel
+        with grpc.insecure_channel(router.locate(), _CHANNEL_OPTIONS) as opened:
+            yield opened
     except grpc.RpcError as error:
         raise _translate(error, router) from None
 

@@ -37,6 +37,6 @@ class IdGenerator:
 
     def in_slot(self, slot: int) -> str:
         if not self._stem:
-            self._stem = b32encode(self.seed).decode().lower()
+            self._stem = b32encode(self.seed[:ID_SEED_BYTES]).decode().lower()
         self._count += 1
         return f"cg_{slot:03x}_{self._stem}{self._count:x}"

@@ -6,6 +6,7 @@
     FF FF   "C" timestamp(8)                                   a CommitRecord
     FF FF   "D" attempt id                                     its timestamp(8), or 0 if aborted
     FF FF   "P" attempt id                                     a PrepareCommand that is open
+    FF FF   "R"                                                a RestoreProgress
     FF FF   "S" tenant NUL timestamp(8)                        a Schema
     FF FF   "X" timestamp(8)                                   the key of that commit's Outcome
 

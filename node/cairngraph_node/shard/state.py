@@ -19,6 +19,7 @@ from cairngraph_node.consensus.machine import Batch
 from cairngraph_node.graph.tenants import Graphs
 from cairngraph_node.shard import keys
 from cairngraph_node.shard.footprint import Footprint
+from cairngraph_node.shard.restoration import Restoration
 from cairngraph_node.shard.validation import find_objection
 from cairngraph_node.shard.versions import Versions
 from cairngraph_node.storage.store import Store
@@ -41,6 +42,7 @@ class ShardState:
         self.prepared: dict[bytes, Prepared] = {}  # by attempt id
         self._store = store
         self._schemas: dict[str, Schema] = {}
+        self.restoration = Restoration(store, self._write)
 
     async def load(self) -> None:
         await self.versions.load()
@@ -80,6 +82,8 @@ class ShardState:
                     self._decide(command.abort.attempt_id, ABORTED, batch)
             case "expire":
                 self._expire(command.expire.before, batch)
+            case "restore":
+                return self.restoration.apply(command.restore, batch)
             case _:
                 raise ValueError("the log holds a command of a later version of CairnGraph")
         return None
@@ -123,6 +127,8 @@ class ShardState:
         prepared.ended.set()
 
     def _check(self, footprint: Footprint) -> Verdict | None:
+        if self.restoration.is_under_way:
+            return Verdict(refusal=self.restoration.refusal().to_detail())
         # Locks come first. What a prepared part will write may be acknowledged already, so the
         # committed state alone cannot say that an id is missing or taken.
         if any(footprint.overlaps(other.locks) for other in self.prepared.values()):

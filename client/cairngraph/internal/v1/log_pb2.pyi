@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from cairngraph.internal.v1 import restore_pb2 as _restore_pb2
 from cairngraph.internal.v1 import state_pb2 as _state_pb2
 from cairngraph.v1 import graph_pb2 as _graph_pb2
 from collections import abc as _abc
@@ -61,6 +62,7 @@ class ShardCommand(_message.Message):
     RESOLVE_FIELD_NUMBER: _builtins.int
     ABORT_FIELD_NUMBER: _builtins.int
     EXPIRE_FIELD_NUMBER: _builtins.int
+    RESTORE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def commit(self) -> Global___CommitCommand: ...
     @_builtins.property
@@ -71,6 +73,8 @@ class ShardCommand(_message.Message):
     def abort(self) -> Global___AbortCommand: ...
     @_builtins.property
     def expire(self) -> Global___ExpireCommand: ...
+    @_builtins.property
+    def restore(self) -> _restore_pb2.RestoreCommand: ...
     def __init__(
         self,
         *,
@@ -79,12 +83,13 @@ class ShardCommand(_message.Message):
         resolve: Global___ResolveCommand | None = ...,
         abort: Global___AbortCommand | None = ...,
         expire: Global___ExpireCommand | None = ...,
+        restore: _restore_pb2.RestoreCommand | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "expire", b"expire", "prepare", b"prepare", "resolve", b"resolve"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "expire", b"expire", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "expire", b"expire", "prepare", b"prepare", "resolve", b"resolve"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "expire", b"expire", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["commit", "prepare", "resolve", "abort", "expire"]  # noqa: Y015
+    _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["commit", "prepare", "resolve", "abort", "expire", "restore"]  # noqa: Y015
     _WhichOneofArgType_command: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_command) -> _WhichOneofReturnType_command | None: ...
 
