@@ -37,6 +37,8 @@ AS_OF_MAX_AHEAD_SECONDS: Final = 60
 # One Cypher statement.
 QUERY_MAX_BYTES: Final = 1 * _MIB
 QUERY_MAX_DEPTH: Final = 100  # expressions, patterns and subqueries inside each other
+QUERY_MAX_CLAUSES: Final = 2000
+QUERY_MAX_PATTERN_PARTS: Final = 256  # nodes and edges in one MATCH or MERGE
 QUERY_LIST_MAX_ITEMS: Final = 2_000_000
 QUERY_STRING_MAX_CHARACTERS: Final = 16 * _MIB
 QUERY_REGEX_MAX_CHARACTERS: Final = 4096

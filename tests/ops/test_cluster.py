@@ -79,13 +79,15 @@ def test_children_die_with_it_and_the_data_comes_back(tmp_path):
         assert not any(map(is_running, children))
 
 
-def test_it_starts_without_one_node_but_gives_up_without_two(tmp_path):
+def test_it_rebuilds_one_damaged_node_but_gives_up_with_two(tmp_path):
     with launch_cluster(tmp_path, shards=1):
         pass
     (tmp_path / "node-1/identity").write_text("damaged")
     with launch_cluster(tmp_path, shards=1) as cluster, GraphEngine(cluster.target) as engine:
         engine.add_node("a")
-    (tmp_path / "node-2/identity").write_text("damaged")
+        eventually(lambda: engine.cluster_status().settled)
+    for node in ("node-1", "node-2"):
+        (tmp_path / node / "identity").write_text("damaged")
     stderr = cairngraph("cluster", "up", "--data", tmp_path, *FREE_PORTS, status=1).stderr
     assert "node-2/identity" in stderr
     assert "The cluster cannot start" in stderr

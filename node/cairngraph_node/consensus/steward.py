@@ -88,8 +88,7 @@ class Steward:
         offered = False
         for replica in self._replicas:
             if replica.leading_term and (heir := self._situation(replica).heir()):
-                replica.engine.transfer_leadership(heir)
-                replica.schedule()
+                _hand_over(replica, heir)
                 offered = True
         return offered
 
@@ -108,9 +107,8 @@ class Steward:
             case Exchange(promoted, removed):
                 replica.engine.propose_membership(list(promoted), [], list(removed))
             case HandOver(heir) if now_ns >= tenure.hand_over_at_ns:
-                logger.info("group %d is handed to server %d", replica.group, server_of(heir))
                 tenure.hand_over_at_ns = now_ns + _NEXT_HAND_OVER_NS
-                replica.engine.transfer_leadership(heir)
+                _hand_over(replica, heir)
         tenure.earlier_commit = replica.engine.hard_state()[2]
         replica.schedule()
 
@@ -150,3 +148,9 @@ class Steward:
             tenure = _Tenure(replica.term, hand_over_at_ns, replica.engine.hard_state()[2])
             self._tenures[replica.group] = tenure
         return tenure
+
+
+def _hand_over(replica: Replica, heir: int) -> None:
+    logger.info("group %d is handed to server %d", replica.group, server_of(heir))
+    replica.engine.transfer_leadership(heir)
+    replica.schedule()

@@ -121,7 +121,7 @@ class _Supervisor:
     def _announce(self, claim: Claim, layout: Layout) -> None:
         router = self._router
         for node in self._nodes:
-            print(f"{node.name} is on {node.address} and http://{node.http_address}")
+            _log.info("%s is on %s and http://%s", node.name, node.address, node.http_address)
         print(
             f"CairnGraph cluster (nodes: {layout.nodes}, shards: {layout.shards}) ready on "
             f"{addresses.target(router.address)} and http://{router.http_address}",

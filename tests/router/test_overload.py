@@ -1,0 +1,79 @@
+"""A router that cannot keep up says so, forgets what has timed out, and recovers."""
+
+import asyncio
+import os
+import re
+import signal
+
+import grpc
+import pytest
+from google.rpc import error_details_pb2
+from grpc_status import rpc_status
+
+from cairngraph import AsyncGraphEngine, GraphEngine, errors
+from cairngraph.limits import ROUTER_MAX_CALLS
+from cairngraph.v1.graph_service_pb2 import Call, GetNodeRequest, SessionRequest
+from cairngraph.v1.graph_service_pb2_grpc import GraphServiceStub
+from harness import eventually, http_get
+
+
+def in_flight(deployment):
+    metrics = http_get(deployment.http_address, "/metrics")[1]
+    return float(re.search(r"^cairngraph_calls_in_flight (.*)", metrics, re.M)[1])
+
+
+@pytest.fixture
+def stalled(cluster):
+    """The cluster with its nodes paused, so that every call waits in the router."""
+    with GraphEngine(cluster.target) as engine:
+        pids = [server.pid for server in engine.cluster_status().servers]
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    yield cluster
+    for pid in pids:
+        os.kill(pid, signal.SIGCONT)
+
+
+def read(call_id, timeout_milliseconds):
+    request = GetNodeRequest(node_id="n")
+    return Call(id=call_id, timeout_milliseconds=timeout_milliseconds, get_node=request)
+
+
+def test_excess_is_refused_with_a_hint_and_hanging_up_frees_the_room(stalled):
+    with grpc.insecure_channel(stalled.address) as channel:
+        stub = GraphServiceStub(channel)
+        calls = [read(number, 200_000) for number in range(ROUTER_MAX_CALLS + 1)]
+        session = stub.Session(iter([SessionRequest(calls=calls)]))
+        (reply,) = next(session).replies
+        assert reply.id == ROUTER_MAX_CALLS
+        assert errors.from_detail(reply.error).retry_after_seconds > 0
+
+        with pytest.raises(grpc.RpcError) as refused:
+            stub.GetNode(GetNodeRequest(node_id="n"))
+        assert refused.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+        hint = error_details_pb2.RetryInfo()
+        assert any(detail.Unpack(hint) for detail in rpc_status.from_call(refused.value).details)
+        assert hint.retry_delay.ToMilliseconds() > 0
+        with GraphEngine(stalled.target) as engine, pytest.raises(errors.Overloaded):
+            engine.add_node(timeout_seconds=5)
+        session.cancel()
+    eventually(lambda: in_flight(stalled) == 0)
+
+
+def test_a_deadline_ends_the_work(stalled):
+    with grpc.insecure_channel(stalled.address) as channel:
+        frames = iter([SessionRequest(calls=[read(number, 100) for number in range(50)])])
+        replies = [r for frame in GraphServiceStub(channel).Session(frames) for r in frame.replies]
+    assert [type(errors.from_detail(r.error)) for r in replies] == [errors.DeadlineExceeded] * 50
+    assert in_flight(stalled) == 0
+
+
+def test_the_sdk_waits_its_turn(server):
+    count = 2 * ROUTER_MAX_CALLS
+
+    async def flood():
+        async with AsyncGraphEngine(server.target, timeout_seconds=200) as engine:
+            await asyncio.gather(*(engine.add_node() for _ in range(count)))
+            return await engine.count_nodes()
+
+    assert asyncio.run(flood()) == count
