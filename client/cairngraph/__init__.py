@@ -12,16 +12,15 @@ from cairngraph import errors
 
 if TYPE_CHECKING:
     from cairngraph._async_engine import AsyncGraphEngine, AsyncTransaction
-    from cairngraph._engine import GraphEngine, Transaction
-    from cairngraph._results import (
+    from cairngraph._cluster_results import (
         ClusterStatus,
-        Edge,
         GroupStatus,
-        Hit,
-        Node,
+        ReplicaChecksum,
         ServerStatus,
-        Traversal,
+        Verification,
     )
+    from cairngraph._engine import GraphEngine, Transaction
+    from cairngraph._results import Edge, Hit, Node, Traversal
     from cairngraph._rows import Path, PlanOperator, QueryResult, QueryStatistics
     from cairngraph._streams import AsyncQueryStream, QueryStream
     from cairngraph.values import Vector
@@ -41,10 +40,12 @@ __all__ = [
     "QueryResult",
     "QueryStatistics",
     "QueryStream",
+    "ReplicaChecksum",
     "ServerStatus",
     "Transaction",
     "Traversal",
     "Vector",
+    "Verification",
     "errors",
 ]
 
@@ -53,14 +54,19 @@ _MODULES = {
     "AsyncGraphEngine": "_async_engine",
     "AsyncQueryStream": "_streams",
     "AsyncTransaction": "_async_engine",
+    "ClusterStatus": "_cluster_results",
     "GraphEngine": "_engine",
+    "GroupStatus": "_cluster_results",
     "Path": "_rows",
     "PlanOperator": "_rows",
     "QueryResult": "_rows",
     "QueryStatistics": "_rows",
     "QueryStream": "_streams",
+    "ReplicaChecksum": "_cluster_results",
+    "ServerStatus": "_cluster_results",
     "Transaction": "_engine",
     "Vector": "values",
+    "Verification": "_cluster_results",
 }
 
 if not TYPE_CHECKING:  # or a type checker would accept any name

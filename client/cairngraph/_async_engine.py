@@ -152,6 +152,10 @@ class AsyncGraphEngine(_AsyncGraph):
         super().__init__(Scope(routers, arguments.timeout(timeout_seconds)), AsyncTransport())
 
     cluster_status = _method(cluster.cluster_status)
+    add_server = _method(cluster.add_server)
+    drain_server = _method(cluster.drain_server)
+    remove_server = _method(cluster.remove_server)
+    verify_cluster = _method(cluster.verify_cluster)
 
     def transaction(
         self,

@@ -137,6 +137,10 @@ class GraphEngine(_Graph):
         routers.current.locate()  # so that a directory that cannot be served is reported here
 
     cluster_status = _method(cluster.cluster_status)
+    add_server = _method(cluster.add_server)
+    drain_server = _method(cluster.drain_server)
+    remove_server = _method(cluster.remove_server)
+    verify_cluster = _method(cluster.verify_cluster)
 
     def transaction(
         self,

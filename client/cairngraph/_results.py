@@ -1,6 +1,5 @@
 """What calls return. Nodes, edges and hits wrap their messages, and decode only what is read."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -178,35 +177,6 @@ class Traversal:
         if self._ids_only:
             return f"Traversal(node_ids={self.node_ids!r})"
         return f"Traversal(nodes={self.nodes!r}, edges={self.edges!r})"
-
-
-@dataclass(frozen=True)
-class ServerStatus:
-    """A server process. `pid` is None when it is down."""
-
-    id: int
-    address: str
-    pid: int | None
-    up: bool
-
-
-@dataclass(frozen=True)
-class GroupStatus:
-    """A Raft group. `leader` and `replicas` are ids of servers; `leader` is None if none leads."""
-
-    id: int
-    leader: int | None
-    replicas: list[int]
-    term: int
-
-
-@dataclass(frozen=True)
-class ClusterStatus:
-    """The servers, the shards, and the group that holds placement and gives out timestamps."""
-
-    servers: list[ServerStatus]
-    shards: list[GroupStatus]
-    meta: GroupStatus
 
 
 def _decode(proto_map: "MessageMap[str, value_pb2.Value]") -> dict[str, Any]:

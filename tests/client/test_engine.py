@@ -110,7 +110,7 @@ def test_a_bad_setting_is_named(arguments, field):
         (lambda e: e.vector_search([]), "query_embedding"),
         (lambda e: e.vector_search_many([[1, 2], [1]]), "query_embeddings"),
         (lambda e: e.query(limit=-1), "limit"),
-        (lambda e: e.query("MATCH (n) RETURN n"), "statement"),
+        (lambda e: e.query(params={"n": 1}), "statement"),
     ],
 )
 def test_a_bad_argument_is_named_before_anything_is_sent(call, field, dead_address):

@@ -97,13 +97,15 @@ def test_half_a_restore_is_never_seen_and_can_be_finished(small, tmp_path):
         ]:
             with pytest.raises(grpc.RpcError, match=reason):
                 ClusterServiceStub(link).Restore(iter([pb.RestoreRequest(data=data)]))
-    with launch_server(tmp_path, shards=3) as server:
-        with GraphEngine(server.target, tenant="t") as engine:
-            for call in (engine.count_nodes, engine.add_node, lambda: engine.get_node("n1")):
-                with pytest.raises(errors.FailedPrecondition, match="run the restore again"):
-                    call()
-            cairngraph("restore", "--at", server.target, "--from", backup)
-            assert {moment: picture(engine, moment) for moment in pictures} == pictures
+    with (
+        launch_server(tmp_path, shards=3) as server,
+        GraphEngine(server.target, tenant="t") as engine,
+    ):
+        for call in (engine.count_nodes, engine.add_node, lambda: engine.get_node("n1")):
+            with pytest.raises(errors.FailedPrecondition, match="run the restore again"):
+                call()
+        cairngraph("restore", "--at", server.target, "--from", backup)
+        assert {moment: picture(engine, moment) for moment in pictures} == pictures
 
 
 def test_nothing_is_overwritten_and_damage_is_named(small, server, tmp_path):
