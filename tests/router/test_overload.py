@@ -26,7 +26,8 @@ def in_flight(deployment):
 def stalled(cluster):
     """The cluster with its nodes paused, so that every call waits in the router."""
     with GraphEngine(cluster.target) as engine:
-        pids = [server.pid for server in engine.cluster_status().servers]
+        status = eventually(lambda: (status := engine.cluster_status()).settled and status)
+    pids = [server.pid for server in status.servers]
     for pid in pids:
         os.kill(pid, signal.SIGSTOP)
     yield cluster
