@@ -10,7 +10,8 @@ from cairngraph.limits import FILTER_MAX_DEPTH, FILTER_MAX_TERMS, VALUE_MAX_DEPT
 from cairngraph.temporal import Temporal
 from cairngraph.v1 import graph_pb2
 from cairngraph.values import Value, Vector, from_proto
-from cairngraph_core.model.records import NodeRecord
+from cairngraph_core.model.index_keys import have_keys
+from cairngraph_core.model.records import NodeRecord, Record
 
 ORDERINGS: Final[dict[int, Callable[[Any, Any], Any]]] = {
     graph_pb2.OPERATOR_LESS: operator.lt,
@@ -29,7 +30,7 @@ class Path:
     keys: tuple[str, ...]
     in_agent_metadata: bool = False
 
-    def read(self, node: NodeRecord) -> Value:
+    def read(self, node: Record) -> Value:
         value: Value = node.agent_metadata if self.in_agent_metadata else node.properties
         for key in self.keys:
             if not isinstance(value, dict):
@@ -177,7 +178,8 @@ def required_terms(predicate: Predicate) -> Iterator[Predicate]:
 
 def equalities_of(predicate: Predicate) -> list[OneOf]:
     """Return the required terms that can be answered by looking values up."""
-    return [term for term in required_terms(predicate) if isinstance(term, OneOf)]
+    terms = required_terms(predicate)
+    return [term for term in terms if isinstance(term, OneOf) and have_keys(term.constants)]
 
 
 def _children(message: graph_pb2.Filter) -> list[graph_pb2.Filter]:

@@ -1,28 +1,19 @@
-"""Turns values into keys that are equal whenever the values are, to a filter or to Cypher."""
+"""Keys by which nodes are found from their values, in one process's memory."""
 
-from collections.abc import Hashable
-from typing import Any, Final
+from collections.abc import Sequence
+from typing import Final
 
-from cairngraph.values import Vector
+from cairngraph.values import Value, Vector
 
-_NAN: Final = ("NaN",)
+# A list can equal a vector that it rounds to, which no hash would follow.
+_KEYLESS: Final = frozenset((type(None), list, dict, Vector))
 
 
-def index_key(value: Any) -> Hashable:
-    """1 and 1.0 have one key, and true has another. NaN, which equals nothing, has one too."""
-    kind = type(value)
-    if kind is str or kind is int:
-        key: Hashable = value
-    elif kind is float:
-        key = value if value == value else _NAN
-    elif kind is bool:
-        key = ("bool", value)
-    elif kind is list:
-        key = ("list", *map(index_key, value))
-    elif kind is Vector:
-        key = ("list", *map(index_key, memoryview(value.float32_le).cast("f")))
-    elif kind is dict:
-        key = ("map", *[(name, index_key(value[name])) for name in sorted(value)])
-    else:
-        key = value
-    return key
+def index_key(values: Sequence[Value]) -> int | None:
+    """Return a key that equal values share, if they have one. Unequal ones may share it too."""
+    return hash(tuple(values)) if _KEYLESS.isdisjoint(map(type, values)) else None
+
+
+def have_keys(values: Sequence[Value]) -> bool:
+    """Tell whether each of `values` can be looked up."""
+    return _KEYLESS.isdisjoint(map(type, values))

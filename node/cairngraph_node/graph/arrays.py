@@ -1,5 +1,6 @@
 """Arrays that grow."""
 
+from collections.abc import Collection
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 Numbers: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
+Objects: TypeAlias = NDArray[np.object_]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
 
@@ -17,3 +19,8 @@ def with_room(array: NDArray[Scalar], size: int) -> NDArray[Scalar]:
     grown = np.zeros((max(size, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
     grown[: len(array)] = array
     return grown
+
+
+def objects_of(items: Collection[Any]) -> Objects:
+    """Unlike np.array, this does not look inside lists."""
+    return np.fromiter(items, object, len(items))

@@ -1,82 +1,70 @@
-"""The values that filters ask about, kept as columns and filled on first use."""
+"""The properties that queries ask about, kept as columns and filled on first use.
 
-from typing import Any, Final
+A row holds what its node or edge has now, or is UNREAD: never read, written since, or too large.
+"""
+
+from collections.abc import Sequence
+from typing import Final
 
 import numpy as np
 
-from cairngraph.values import Value
-from cairngraph_core.model.filters import Bound, OneOf, Path
-from cairngraph_node.graph.arrays import Mask, Numbers, with_room
+from cairngraph.values import Value, Vector
+from cairngraph_core.model.filters import Path
+from cairngraph_core.model.records import Record, encode
+from cairngraph_node.graph.arrays import Numbers, with_room
+from cairngraph_node.graph.values import UNREAD, Values
 
 _COLUMNS_MAX: Final = 32
-_EXACT_MAX: Final = 2**53  # a float64 holds every integer up to this
-_NULL, _NUMBER, _STRING, _OTHER = range(4)
+_SMALL_MAX_BYTES: Final = 256
+_OF_ANY_SIZE: Final = frozenset((str, bytes, list, dict, Vector))
 
 
-def _kind_of(value: Value) -> int:
-    if value is None:
-        return _NULL
-    if type(value) is float or (type(value) is int and abs(value) <= _EXACT_MAX):
-        return _NUMBER
-    return _STRING if type(value) is str else _OTHER
-
-
-class Column:
-    """One path of every node. A row is right if `filled_at` is when its node last changed."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.filled_at = np.zeros(0, np.int64)
-        self._kinds = np.zeros(0, np.int8)
-        self._numbers = np.zeros(0, np.float64)
-        self._objects = np.zeros(0, object)
-
-    def make_room(self, size: int) -> None:
-        self.filled_at = with_room(self.filled_at, size)
-        self._kinds = with_room(self._kinds, size)
-        self._numbers = with_room(self._numbers, size)
-        self._objects = with_room(self._objects, size)
-
-    def fill(self, number: int, timestamp: int, value: Any) -> None:
-        kind = self._kinds[number] = _kind_of(value)
-        self._numbers[number] = value if kind == _NUMBER else np.nan
-        self._objects[number] = None if kind == _NUMBER else value
-        self.filled_at[number] = timestamp
-
-    def test(self, term: OneOf | Bound, numbers: Numbers) -> Mask:
-        """Apply `term` to some rows: to numbers all at once, and to the rest one by one."""
-        kinds = self._kinds[numbers]
-        constants = term.constants if isinstance(term, OneOf) else [term.constant]
-        exact = [constant for constant in constants if _kind_of(constant) == _NUMBER]
-        mask: Mask
-        if any(type(constant) is int and abs(constant) > _EXACT_MAX for constant in constants):
-            mask = np.fromiter(map(term.holds, self._numbers[numbers].tolist()), bool, len(numbers))
-        elif not exact:
-            mask = np.zeros(len(numbers), bool)
-        elif isinstance(term, OneOf):
-            mask = np.isin(self._numbers[numbers], np.array(exact, np.float64))
-        else:
-            mask = term.ordering(self._numbers[numbers], exact[0])
-        if term.holds(None):
-            mask |= kinds == _NULL
-        if strings := {constant for constant in constants if type(constant) is str}:
-            places = np.flatnonzero(kinds == _STRING)
-            holds = strings.__contains__ if isinstance(term, OneOf) else term.holds
-            mask[places] = list(map(holds, self._objects[numbers[places]]))
-        places = np.flatnonzero(kinds == _OTHER)
-        mask[places] = list(map(term.holds, self._objects[numbers[places]]))
-        return mask
+def large_bytes(value: Value) -> int:
+    """Return about how large a value is if that is too large for a column, or else 0."""
+    if type(value) not in _OF_ANY_SIZE:
+        return 0
+    size = len(value if isinstance(value, str | bytes) else encode(value))
+    return size if size > _SMALL_MAX_BYTES else 0
 
 
 class Columns:
-    """The columns used most lately."""
+    """The columns of one table that were used most lately."""
 
     def __init__(self) -> None:
-        self._by_path: dict[Path, Column] = {}
+        self._by_path: dict[Path, Values] = {}
 
-    def get(self, path: Path) -> Column:
-        column = self._by_path.pop(path) if path in self._by_path else Column(path)
+    def get(self, path: Path, size: int) -> Values:
+        column = self._by_path.pop(path, None)
+        if column is None:
+            column = Values(np.zeros(0, np.int8), np.zeros(0))
+            if len(self._by_path) == _COLUMNS_MAX:
+                del self._by_path[next(iter(self._by_path))]
         self._by_path[path] = column
-        if len(self._by_path) > _COLUMNS_MAX:
-            del self._by_path[next(iter(self._by_path))]
+        if len(column.kinds) < size:
+            _grow(column, size)
         return column
+
+    def fill(self, rows: Sequence[int], records: Sequence[Record]) -> None:
+        """Note the latest records of some rows in every column, since reading them is the cost."""
+        numbers, size = np.array(rows, np.intp), max(rows, default=0) + 1
+        for path, column in self._by_path.items():
+            _grow(column, size)
+            unread = (column.kinds[numbers] == UNREAD).nonzero()[0].tolist()
+            found = {rows[place]: path.read(records[place]) for place in unread}
+            small = {row: value for row, value in found.items() if not large_bytes(value)}
+            column.put(np.array(list(small), np.intp), Values.of(list(small.values())))
+
+    def forget(self, rows: Numbers) -> None:
+        for column in self._by_path.values():
+            column.kinds[rows[rows < len(column)]] = UNREAD
+
+    def forget_one(self, row: int) -> None:
+        for column in self._by_path.values():
+            if row < len(column.kinds):
+                column.kinds[row] = UNREAD
+
+
+def _grow(column: Values, size: int) -> None:
+    column.kinds, column.numbers = with_room(column.kinds, size), with_room(column.numbers, size)
+    if column.objects is not None:
+        column.objects = with_room(column.objects, size)

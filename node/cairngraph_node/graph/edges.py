@@ -12,7 +12,8 @@ import numpy as np
 from cairngraph.v1.graph_pb2 import DIRECTION_BOTH, DIRECTION_INBOUND, Direction
 from cairngraph_core.model.records import EdgeHead
 from cairngraph_node.graph.adjacency import Adjacency
-from cairngraph_node.graph.arrays import Mask, Numbers, with_room
+from cairngraph_node.graph.arrays import Mask, Numbers, Objects, objects_of, with_room
+from cairngraph_node.graph.columns import Columns
 from cairngraph_node.graph.nodes import NodeTable
 
 NEVER: Final = np.iinfo(np.int64).max
@@ -37,14 +38,21 @@ class EdgeTable:
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
         self._types: dict[str, int] = {}
+        self.last_changed_at = 0  # when a row was last updated or deleted, at the latest
+        self.numbering = 0  # changes when the rows get new numbers
         self._clear()
 
     def _clear(self) -> None:
-        self._size = 0
+        self.size = 0
         self.rows: Rows = np.zeros(0, _ROW)
         self.ids = np.zeros(0, object)
-        self._outbound = Adjacency()
-        self._inbound = Adjacency()
+        self.columns = Columns()
+        self.outbound = Adjacency()
+        self.inbound = Adjacency()
+
+    @property
+    def changed_at(self) -> Numbers:
+        return self.rows["changed_at"]
 
     def add(
         self,
@@ -62,13 +70,15 @@ class EdgeTable:
         rows["target"] = self._nodes.intern_all([head.target_id for head in heads])
         rows["type"] = [types.setdefault(head.edge_type, len(types)) for head in heads]
         rows["shard"] = shard
-        self._append(rows, np.array(ids, object))
+        rewritten = rows["changed_at"][rows["changed_at"] != rows["born_at"]]
+        self.last_changed_at = int(rewritten.max(initial=self.last_changed_at))
+        self._append(rows, objects_of(ids))
 
-    def _append(self, rows: Rows, ids: np.ndarray[tuple[int, ...], np.dtype[np.object_]]) -> None:
-        start, self._size = self._size, self._size + len(rows)
-        self.rows, self.ids = with_room(self.rows, self._size), with_room(self.ids, self._size)
-        self.rows[start : self._size], self.ids[start : self._size] = rows, ids
-        for adjacency, ends in ((self._outbound, rows["source"]), (self._inbound, rows["target"])):
+    def _append(self, rows: Rows, ids: Objects) -> None:
+        start, self.size = self.size, self.size + len(rows)
+        self.rows, self.ids = with_room(self.rows, self.size), with_room(self.ids, self.size)
+        self.rows[start : self.size], self.ids[start : self.size] = rows, ids
+        for adjacency, ends in ((self.outbound, rows["source"]), (self.inbound, rows["target"])):
             served = (self._nodes.shard[ends] == rows["shard"]).nonzero()[0]
             adjacency.add(ends[served], start + served)
 
@@ -78,12 +88,14 @@ class EdgeTable:
         """Note that the edges with these ids were updated or deleted."""
         sources = np.unique(self._nodes.find_all(head.source_id for head in heads.values()))
         targets = np.unique(self._nodes.find_all(head.target_id for head in heads.values()))
-        places = np.union1d(self._outbound.rows_of(sources), self._inbound.rows_of(targets))
+        places = np.union1d(self.outbound.rows_of(sources), self.inbound.rows_of(targets))
         rows = self.rows[places]
         alive = (rows["shard"] == shard) & (rows["died_at"] == NEVER)
         places = places[alive & np.isin(rows["source"], sources) & np.isin(rows["target"], targets)]
         places = places[np.fromiter(map(heads.__contains__, self.ids[places]), bool, len(places))]
         self.rows["changed_at"][places] = timestamp
+        self.last_changed_at = max(self.last_changed_at, timestamp)
+        self.columns.forget(places)
         if deleted:
             self.rows["died_at"][places] = timestamp
 
@@ -92,19 +104,18 @@ class EdgeTable:
     ) -> Iterator[tuple[Numbers, str]]:
         """For each way that `direction` allows, yield the nodes' rows and their far field."""
         if direction != DIRECTION_INBOUND:
-            yield self._outbound.rows_of(nodes), "target"
+            yield self.outbound.rows_of(nodes), "target"
         if direction in (DIRECTION_INBOUND, DIRECTION_BOTH):
-            yield self._inbound.rows_of(nodes), "source"
+            yield self.inbound.rows_of(nodes), "source"
 
-    def leaving(self, shards: Mask) -> Rows:
+    def leaving(self, shards: Mask) -> Numbers:
         """Return one row for each edge whose source is in a shard that the mask admits."""
-        rows = self.rows[: self._size]
+        rows = self.rows[: self.size]
         served = self._nodes.shard[rows["source"]] == rows["shard"]
-        return rows.compress(served & shards[rows["shard"]])
+        return np.flatnonzero(served & shards[rows["shard"]])
 
-    def type_names(self, rows: Rows) -> list[str]:
-        names: list[str] = np.array(list(self._types), object)[rows["type"]].tolist()
-        return names
+    def type_names(self, places: Numbers) -> Objects:
+        return objects_of(self._types).take(self.rows["type"][places])
 
     def of_types(self, rows: Rows, edge_types: Sequence[str]) -> Mask:
         if not edge_types:
@@ -118,7 +129,9 @@ class EdgeTable:
         return mask & self.of_types(rows, edge_types) if edge_types else mask
 
     def forget(self, shard: int) -> None:
-        kept = np.flatnonzero(self.rows[: self._size]["shard"] != shard)
+        kept = np.flatnonzero(self.rows[: self.size]["shard"] != shard)
         rows, ids = self.rows[kept], self.ids[kept]
-        self._clear()
-        self._append(rows, ids)
+        if len(kept) < self.size:
+            self.numbering += 1
+            self._clear()
+            self._append(rows, ids)

@@ -1,14 +1,17 @@
 """One tenant's nodes: a number for each id, and the little that every query needs to know."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Final
 
 import numpy as np
 
 from cairngraph_core.model.slots import shard_of, slot_of
 from cairngraph_node.graph.arrays import Mask, Numbers, with_room
+from cairngraph_node.graph.columns import Columns
 
 ABSENT: Final = 0  # the label set of a node that is deleted, or is held elsewhere
+_RECENT_MAX: Final = 4096
+_LABEL_MASKS_MAX: Final = 256
 
 
 class NodeTable:
@@ -21,9 +24,16 @@ class NodeTable:
         self.slot = np.zeros(0, np.int16)
         self.shard = np.zeros(0, np.int16)
         self.changed_at = np.zeros(0, np.int64)  # 0 if no version of it is held here
+        self.born_at = np.zeros(0, np.int64)  # when its first version was written
         self.label_set = np.zeros(0, np.int32)
         self.last_changed_at = 0
+        self.columns = Columns()
         self._label_sets: dict[tuple[str, ...], int] = {}
+        self._label_masks: dict[tuple[str, ...], Mask] = {}
+        # Every node that has changed after `_recent_since`, so that few readers search them all.
+        self._recent = np.zeros(_RECENT_MAX, np.int32)
+        self._recent_count = 0
+        self._recent_since = 0
 
     @property
     def size(self) -> int:
@@ -38,6 +48,7 @@ class NodeTable:
                 self.slot = with_room(self.slot, number + 1)
                 self.shard = with_room(self.shard, number + 1)
                 self.changed_at = with_room(self.changed_at, number + 1)
+                self.born_at = with_room(self.born_at, number + 1)
                 self.label_set = with_room(self.label_set, number + 1)
             self.ids[number] = node_id
             slot = self.slot[number] = slot_of(node_id)
@@ -54,12 +65,26 @@ class NodeTable:
         """Return the numbers of those ids that have one."""
         return np.array([n for n in map(self.numbers.get, node_ids) if n is not None], np.intp)
 
-    def set(self, number: int, timestamp: int, labels: tuple[str, ...] | None) -> None:
+    def note(
+        self, number: int, timestamp: int, labels: tuple[str, ...] | None, born_at: int
+    ) -> None:
         """Note a node's latest version. `labels` is None if that deletes it."""
         sets = self._label_sets
-        self.label_set[number] = (
-            ABSENT if labels is None else sets.setdefault(labels, len(sets) + 1)
-        )
+        if labels is not None and labels not in sets:
+            sets[labels] = len(sets) + 1
+            self._label_masks.clear()
+        self.label_set[number] = ABSENT if labels is None else sets[labels]
+        if self.changed_at.item(number):
+            self.columns.forget_one(number)
+        else:
+            self.born_at[number] = born_at
+        if self._recent_count == _RECENT_MAX:
+            half = self._recent_count = _RECENT_MAX // 2
+            dropped_at = int(self.changed_at[self._recent[:half]].max())
+            self._recent_since = max(self._recent_since, dropped_at)
+            self._recent[:half] = self._recent[half:]
+        self._recent[self._recent_count] = number
+        self._recent_count += 1
         self.changed_at[number] = timestamp
         self.last_changed_at = max(self.last_changed_at, timestamp)
 
@@ -74,15 +99,31 @@ class NodeTable:
     def changed_after(self, timestamp: int) -> Numbers:
         if self.last_changed_at <= timestamp:
             return np.zeros(0, np.intp)
-        return np.flatnonzero(self.changed_at[: self.size] > timestamp)
+        if timestamp < self._recent_since:
+            return np.flatnonzero(self.changed_at[: self.size] > timestamp)
+        recent = self._recent[: self._recent_count]
+        return np.unique(recent[self.changed_at.take(recent) > timestamp])
 
-    def label_sets_where(self, test: Callable[[tuple[str, ...]], bool]) -> Mask:
-        """Return a mask to index with `label_set`. It is False for an absent node."""
-        return np.array([False, *map(test, self._label_sets)])
+    def sets_with(self, labels: tuple[str, ...]) -> Mask:
+        """Return a mask to index with `label_set`: whether a node exists and has all of these."""
+        if labels not in self._label_masks:
+            if len(self._label_masks) == _LABEL_MASKS_MAX:
+                self._label_masks.clear()
+            tests = map(set(labels).issubset, self._label_sets)
+            self._label_masks[labels] = np.array([False, *tests])
+        return self._label_masks[labels]
+
+    def with_labels(self, labels: tuple[str, ...]) -> Numbers:
+        return self.sets_with(labels).take(self.label_set[: self.size]).nonzero()[0]
+
+    def labels_of(self, numbers: Numbers) -> set[str]:
+        used = set(np.unique(self.label_set[numbers]).tolist())
+        return {label for labels, n in self._label_sets.items() if n in used for label in labels}
 
     def forget(self, shard: int) -> Numbers:
         """Forget a shard's nodes, and return their numbers, which they keep."""
         numbers = np.flatnonzero(self.shard[: self.size] == shard)
         self.changed_at[numbers] = 0
         self.label_set[numbers] = ABSENT
+        self.columns.forget(numbers)
         return numbers

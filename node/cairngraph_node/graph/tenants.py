@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from cairngraph_core.host import Offload
 from cairngraph_core.model.embeddings import EMBEDDING, components, index_labels, unit
 from cairngraph_core.model.records import NodeRecord
-from cairngraph_node.graph.columns import Columns
 from cairngraph_node.graph.edges import EdgeTable
+from cairngraph_node.graph.indexes import PropertyIndexes
 from cairngraph_node.graph.nodes import NodeTable
 from cairngraph_node.graph.vectors import VectorIndex
 
@@ -16,19 +16,26 @@ class Graph:
     def __init__(self, shard_count: int, vectors_written: asyncio.Event) -> None:
         self.nodes = NodeTable(shard_count)
         self.edges = EdgeTable(self.nodes)
-        self.columns = Columns()
+        self.indexes = PropertyIndexes(self.nodes)
         self.vectors: dict[str, VectorIndex] = {}  # by label
         self._vectors_written = vectors_written
 
-    def set_node(self, node_id: str, timestamp: int, node: NodeRecord | None) -> None:
-        """Note a node's latest version, which is None if it is deleted."""
+    def set_node(
+        self, node_id: str, timestamp: int, node: NodeRecord | None, born_at: int = 0
+    ) -> None:
+        """Note a node's latest version, which is None if it is deleted.
+
+        `born_at` is needed if there are earlier versions, which were never noted.
+        """
         number = self.nodes.intern(node_id)
         labels = index_labels(node) if node else ()
         if self.vectors and self.nodes.exists(node_id):
             for label, index in self.vectors.items():
                 if label not in labels:
                     index.remove(number)
-        self.nodes.set(number, timestamp, node.labels if node else None)
+        self.nodes.note(number, timestamp, node.labels if node else None, born_at or timestamp)
+        for property_index in self.indexes:
+            property_index.put(number, node)
         if node and labels:
             vector = unit(components(node.properties[EMBEDDING]))
             for label in labels:
@@ -43,6 +50,10 @@ class Graph:
         for index in self.vectors.values():
             for number in numbers:
                 index.remove(number)
+        for property_index in self.indexes:
+            property_index.backlog.pop(shard, None)
+            for number in numbers:
+                property_index.put(number, None)
 
 
 class Graphs:

@@ -87,6 +87,15 @@ async def _fill(commit: Commit, record: keys.CommitRecord, shard: Shard, pacer: 
             head = decode_edge_head(deleted)
             commit.deleted_edge_slots.extend((slot_of(head.source_id), slot_of(head.target_id)))
         await pacer.count_read()
+    if record.unique_ids:
+        entries, read = commit.part.unique_entries.add(), shard.state.versions.read
+        for entry_id in record.unique_ids:
+            if holder := read(keys.UNIQUE, commit.tenant, entry_id, commit.timestamp)[1]:
+                entries.claimed.add(id=entry_id, node_id=holder.decode())
+            else:
+                _, holder = read(keys.UNIQUE, commit.tenant, entry_id, commit.timestamp - 1)
+                entries.released.add(id=entry_id, node_id=holder.decode())
+            await pacer.count_read()
 
 
 def _add_write(writes: Writes, kind: bytes, entity_id: str, commit: Commit, shard: Shard) -> bytes:

@@ -51,5 +51,6 @@ async def scan_nodes(view: View, request: ScanNodesRequest) -> ScanNodesResponse
 
 async def count_edges(view: View, request: CountEdgesRequest) -> CountEdgesResponse:
     edges = view.graph.edges
-    alive = edges.alive(edges.leaving(view.shard_mask), view.timestamp, request.edge_types)
+    rows = edges.rows.take(edges.leaving(view.shard_mask))
+    alive = edges.alive(rows, view.timestamp, request.edge_types)
     return CountEdgesResponse(count=int(np.count_nonzero(alive)))

@@ -1,8 +1,4 @@
-"""Finds the nodes that a filter admits.
-
-A node is *settled* if the view sees its latest version. Those are tested as columns.
-The rest have changed since, and are fetched from the store and tested one by one.
-"""
+"""Finds the nodes that a filter admits."""
 
 from collections.abc import AsyncIterator, Sequence
 from typing import Final
@@ -11,20 +7,28 @@ import numpy as np
 
 from cairngraph.internal.v1.node_service_pb2 import Selection
 from cairngraph_core.model.filters import (
-    EVERYTHING,
     AllOf,
     AnyOf,
+    Bound,
     HasLabel,
     Not,
+    OneOf,
     Predicate,
     compile_filter,
+    equalities_of,
     paths_of,
+    required_terms,
 )
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_node.graph.arrays import Mask, Numbers
+from cairngraph_node.graph.indexes import Equalities
+from cairngraph_node.graph.values import FLOAT, INTEGER, NULL, OBJECT, Values, kind_of
+from cairngraph_node.queries.nodes import find_nodes, have_labels, settled_among, unsettled_nodes
+from cairngraph_node.queries.properties import read_property
 from cairngraph_node.queries.view import View
 
 _COLUMNS_MAX: Final = 16  # a filter on more paths than this is not worth their memory
+_TESTED_BETWEEN_PAUSES: Final = 50_000
 
 
 class Selector:
@@ -32,104 +36,123 @@ class Selector:
         """`any_label` is a hint: the caller wants only nodes that have one of them."""
         self._view = view
         self._nodes = view.graph.nodes
-        self._predicate = compile_filter(selection.filter)
         self._hidden_ids = selection.hidden_ids
-        self._any_label = set(any_label)
-        paths = set(paths_of(self._predicate))
-        self._settled_through = view.timestamp if len(paths) <= _COLUMNS_MAX else 0
-        self._columns = {p: view.graph.columns.get(p) for p in paths if self._settled_through}
+        terms = list(required_terms(compile_filter(selection.filter)))
+        self._is_everything = not terms and not self._hidden_ids
+        self._rest = AllOf(tuple(term for term in terms if not isinstance(term, HasLabel)))
+        labels = {term.label for term in terms if isinstance(term, HasLabel)}
+        if len(any_label) == 1 and any_label[0]:
+            labels.add(any_label[0])
+        self._labels = tuple(sorted(labels))
+        self._admitted: Numbers | None = None
 
     @property
     def admits_all_in_memory(self) -> bool:
+        """Whether it is known, just now, that the tables' latest nodes are the ones admitted."""
         return (
-            self._predicate == EVERYTHING
-            and not self._hidden_ids
+            self._is_everything
             and self._view.is_all_in_memory
-            and self._nodes.last_changed_at <= self._settled_through
+            and self._nodes.last_changed_at <= self._view.timestamp
         )
 
     async def select(self) -> Numbers:
-        """Return all the nodes that are admitted."""
-        await self.prepare()
-        settled, unsettled = self.split()
-        if not len(unsettled):
-            return settled
-        fetched = [number async for number, _ in self.fetch(unsettled)]
-        return np.concatenate([settled, np.array(fetched, np.intp)])
+        """Return the nodes that are admitted."""
+        if self._admitted is None:
+            self._admitted = await self._select()
+        return self._admitted
 
     async def prepare(self) -> None:
-        """Fill the columns that `split` needs. Whatever changes later is no longer settled."""
-        if not self._columns:
-            return
-        nodes, columns = self._nodes, self._columns.values()
-        candidates = self._candidates()
-        stale = np.zeros(len(candidates), bool)
-        for column in columns:
-            column.make_room(nodes.size)
-            stale |= column.filled_at[candidates] != nodes.changed_at[candidates]
-        async for numbers in self._view.in_slices(candidates[stale].tolist()):
-            for number in numbers:
-                changed_at = nodes.changed_at.item(number)
-                if changed_at <= self._settled_through and (
-                    node := self._view.node(nodes.ids[number])
-                ):
-                    for column in columns:
-                        column.fill(number, changed_at, column.path.read(node))
+        """Do all the reading that `split` needs."""
+        if not self._is_everything:
+            await self.select()
 
     def split(self) -> tuple[Numbers, Numbers]:
-        """Return the settled nodes that are admitted, and the unsettled, as they are just now."""
-        settled = self._candidates()
-        if len(settled):
-            settled = settled[self._test(self._predicate, settled)]
-        return settled, self._visible(self._nodes.changed_after(self._settled_through))
+        """Return the admitted nodes that are settled just now, and the rest, to be fetched."""
+        view, admitted = self._view, self._admitted
+        if admitted is None:
+            settled = settled_among(view, self._nodes.with_labels(self._labels))
+            return settled, unsettled_nodes(view)
+        changed = self._nodes.changed_at.take(admitted) > view.timestamp
+        return admitted[~changed], admitted[changed]
 
-    async def fetch(self, unsettled: Numbers) -> AsyncIterator[tuple[int, NodeRecord]]:
-        """Yield those that are admitted, as the view sees them."""
-        async for numbers in self._view.in_slices(unsettled.tolist()):
-            for number in numbers:
-                node = self._view.node(self._nodes.ids[number])
-                if node and self._predicate.admits(node):
+    async def fetch(self, numbers: Numbers) -> AsyncIterator[tuple[int, NodeRecord]]:
+        """Yield those of some nodes that the view has, as it sees them."""
+        async for some in self._view.in_slices(numbers.tolist()):
+            for number in some:
+                if node := self._view.node_at(number):
                     yield number, node
 
-    def _candidates(self) -> Numbers:
-        """Return the settled nodes that their labels do not rule out."""
-        nodes = self._nodes
-        terms = self._predicate.terms if isinstance(self._predicate, AllOf) else (self._predicate,)
-        required = {term.label for term in terms if isinstance(term, HasLabel)}
-        possible = nodes.label_sets_where(
-            lambda labels: (
-                required.issubset(labels)
-                and (not self._any_label or not self._any_label.isdisjoint(labels or ("",)))
-            )
-        )
-        mask = possible.take(nodes.label_set[: nodes.size])
-        if nodes.last_changed_at > self._settled_through:
-            mask &= nodes.changed_at[: nodes.size] <= self._settled_through
-        return self._visible(np.flatnonzero(mask))
-
-    def _visible(self, numbers: Numbers) -> Numbers:
-        if not self._view.is_all_in_memory:
-            numbers = numbers[self._view.shard_mask[self._nodes.shard[numbers]]]
+    async def _select(self) -> Numbers:
+        equalities: Equalities = {
+            term.path.keys[0]: term.constants
+            for term in equalities_of(self._rest)
+            if len(term.path.keys) == 1 and not term.path.in_agent_metadata
+        }
+        numbers = await find_nodes(self._view, self._labels, equalities)
         if self._hidden_ids:
             numbers = numbers[~np.isin(numbers, self._nodes.find_all(self._hidden_ids))]
-        return numbers
+        if not self._rest.terms:
+            return numbers
+        if len(set(paths_of(self._rest))) > _COLUMNS_MAX:
+            admitted = [n async for n, node in self.fetch(numbers) if self._rest.admits(node)]
+            return np.array(admitted, np.intp)
+        mask = np.zeros(len(numbers), bool)
+        for start in range(0, len(numbers), _TESTED_BETWEEN_PAUSES):
+            if start:
+                await self._view.pause()
+            some = slice(start, start + _TESTED_BETWEEN_PAUSES)
+            mask[some] = await self._test(self._rest, numbers[some])
+        return numbers[mask]
 
-    def _test(self, predicate: Predicate, numbers: Numbers) -> Mask:
+    async def _test(self, predicate: Predicate, numbers: Numbers) -> Mask:
         match predicate:
             case HasLabel(label):
-                having = self._nodes.label_sets_where(lambda labels: label in labels)
-                return having[self._nodes.label_set[numbers]]
+                return await have_labels(self._view, numbers, (label,))
             case Not(term):
-                return ~self._test(term, numbers)
+                return ~await self._test(term, numbers)
+            case AllOf((term,)):
+                return await self._test(term, numbers)
             case AllOf(terms):
                 mask = np.ones(len(numbers), bool)
                 for term in terms:
-                    mask &= self._test(term, numbers)
+                    mask[mask.copy()] = await self._test(term, numbers[mask])
                 return mask
             case AnyOf(terms):
-                mask = np.zeros(len(numbers), bool)
-                for term in terms:
-                    mask |= self._test(term, numbers)
-                return mask
+                return ~await self._test(AllOf(tuple(map(Not, terms))), numbers)
             case _:
-                return self._columns[predicate.path].test(predicate, numbers)
+                masks = [np.zeros(0, bool)]
+                while len(numbers):
+                    values = await read_property(self._view, self._nodes, numbers, predicate.path)
+                    masks.append(_holds(predicate, values))
+                    numbers = numbers[len(values) :]
+                    if len(numbers):
+                        await self._view.pause()
+                return np.concatenate(masks)
+
+
+def _holds(term: OneOf | Bound, values: Values) -> Mask:
+    """Apply `term` to the numbers all at once, and to the rest one by one."""
+    constants = term.constants if isinstance(term, OneOf) else [term.constant]
+    if any(type(constant) is int and kind_of(constant) == OBJECT for constant in constants):
+        return np.fromiter(map(term.holds, values.tolist()), bool, len(values))
+    exact = [constant for constant in constants if kind_of(constant) in (INTEGER, FLOAT)]
+    mask: Mask
+    if not exact:
+        mask = np.zeros(len(values), bool)
+    elif isinstance(term, Bound):
+        mask = term.ordering(values.numbers, exact[0])
+    elif len(exact) == 1:
+        mask = values.numbers == exact[0]
+    else:
+        mask = np.isin(values.numbers, np.array(exact, np.float64))
+    if term.holds(None):
+        mask |= values.kinds == NULL
+    if values.objects is not None:
+        places = (values.kinds == OBJECT).nonzero()[0]
+        objects = values.objects.take(places).tolist()
+        strings = {constant for constant in constants if type(constant) is str}
+        if isinstance(term, OneOf) and len(strings) == len(constants):
+            mask[places] = [type(item) is str and item in strings for item in objects]
+        else:
+            mask[places] = list(map(term.holds, objects))
+    return mask

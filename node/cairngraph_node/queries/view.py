@@ -9,7 +9,7 @@ import numpy as np
 
 from cairngraph.errors import Unavailable
 from cairngraph.internal.v1.state_pb2 import Schema
-from cairngraph_core.model.records import NodeRecord, decode_node
+from cairngraph_core.model.records import EdgeRecord, NodeRecord, decode_edge
 from cairngraph_core.model.slots import shard_of, slot_of
 from cairngraph_core.tasks import gather
 from cairngraph_node.graph.arrays import Mask
@@ -31,8 +31,9 @@ class View:
         self.tenant = tenant
         self.timestamp = timestamp
         self.graph = graphs.to_read(tenant)
-        self._shards = shards
+        self.shards = shards
         self._graphs = graphs
+        self._edge_numbering = self.graph.edges.numbering
 
     @classmethod
     async def open(
@@ -51,23 +52,25 @@ class View:
     @cached_property
     def shard_mask(self) -> Mask:
         mask = np.zeros(self._graphs.shard_count + 1, bool)
-        mask[list(self._shards)] = True
+        mask[list(self.shards)] = True
         return mask
 
     @property
     def is_all_in_memory(self) -> bool:
         """Whether the tables hold nothing of any other shard."""
-        return len(self._shards) == len(self._graphs.shards)
+        return len(self.shards) == len(self._graphs.shards)
 
     @property
     def schema(self) -> Schema:
-        return next(iter(self._shards.values())).state.schema(self.tenant)
+        return next(iter(self.shards.values())).state.schema(self.tenant)
 
     def check(self) -> None:
         """Must follow every await: a replica may have been replaced meanwhile."""
-        for number, shard in self._shards.items():
+        for number, shard in self.shards.items():
             if shard.replica.closed:
                 raise Unavailable(f"this replica of shard {number} has closed")
+        if self._edge_numbering != self.graph.edges.numbering:
+            raise Unavailable("this server has replaced one of its replicas")
 
     async def in_slices(self, items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
         """Yield `items`, as many at a time as may be read from a store without a pause."""
@@ -81,12 +84,25 @@ class View:
         self.check()
 
     def read(self, kind: bytes, entity_id: str) -> tuple[int, bytes]:
-        shard = self._shards[shard_of(slot_of(entity_id), self._graphs.shard_count)]
+        shard = self.shards[shard_of(slot_of(entity_id), self._graphs.shard_count)]
         return shard.state.versions.read(kind, self.tenant, entity_id, self.timestamp)
 
-    def node(self, node_id: str) -> NodeRecord | None:
-        _, record = self.read(keys.NODE, node_id)
-        return decode_node(record) if record else None
+    def node_at(self, number: int) -> NodeRecord | None:
+        return self._node_at(number, self.timestamp)
+
+    def latest_node_at(self, number: int) -> NodeRecord | None:
+        return self._node_at(number, keys.LATEST)
+
+    def _node_at(self, number: int, timestamp: int) -> NodeRecord | None:
+        nodes = self.graph.nodes
+        versions = self.shards[nodes.shard.item(number)].state.versions
+        return versions.node(self.tenant, nodes.ids[number], timestamp)
+
+    def edge_at(self, row: int) -> EdgeRecord | None:
+        edges = self.graph.edges
+        versions = self.shards[edges.rows["shard"].item(row)].state.versions
+        _, record = versions.read(keys.EDGE, self.tenant, edges.ids[row], self.timestamp)
+        return decode_edge(record) if record else None
 
     def has_node(self, node_id: str) -> bool:
         if self.graph.nodes.last_change(node_id) <= self.timestamp:

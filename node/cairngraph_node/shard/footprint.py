@@ -1,10 +1,12 @@
 """What a part reads and writes. A prepared part's footprint is its set of locks."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 from cairngraph.internal.v1.log_pb2 import EdgeRange, Part
 from cairngraph.v1.graph_pb2 import DIRECTION_BOTH, DIRECTION_INBOUND
-from cairngraph_core.model.filters import Predicate, compile_filter
+from cairngraph_core.model.filters import Path, Predicate, compile_filter, equalities_of
+from cairngraph_core.model.index_keys import index_key
 from cairngraph_core.model.records import EdgeHead, NodeRecord, decode_edge_head, decode_node
 from cairngraph_node.shard.versions import Versions, changes_in
 
@@ -27,8 +29,9 @@ class Footprint:
             or not self.written_edges.isdisjoint(other._used_edges)
             # A new edge needs its ends to exist, and does not mind what happens to their content.
             or not self._created_or_deleted_nodes.isdisjoint(other._present_nodes)
-            or any(scan.admits(node) for scan in other.scans for node in self._node_versions)
+            or (bool(other.part.read_scans) and any(map(other.scans.admit, self._node_versions)))
             or any(span.covers(head) for span in other._edge_spans for head in self._edge_heads)
+            or not self._unique_entries.isdisjoint(other._unique_entries)
             or (self.part.HasField("schema") and other.part.HasField("schema"))
         )
 
@@ -42,8 +45,16 @@ class Footprint:
         return {*edges.deleted_ids, *edges.created_ids, *edges.updated_ids}
 
     @cached_property
-    def scans(self) -> list[Predicate]:
-        return [compile_filter(scan) for scan in self.part.read_scans]
+    def scans(self) -> "_Scans":
+        return _Scans(map(compile_filter, self.part.read_scans))
+
+    @cached_property
+    def _unique_entries(self) -> set[str]:
+        return {
+            entry.id
+            for entries in self.part.unique_entries
+            for entry in (*entries.released, *entries.claimed)
+        }
 
     @cached_property
     def _created_or_deleted_nodes(self) -> set[str]:
@@ -77,6 +88,29 @@ class Footprint:
         deleted = (self._versions.edge_head(self.tenant, i) for i in self.part.edges.deleted_ids)
         put = (decode_edge_head(record) for _, record in changes_in(self.part.edges) if record)
         return [*filter(None, deleted), *put]
+
+
+class _Scans:
+    """Filed by a value that they ask for, since a statement may make one for each of its rows."""
+
+    def __init__(self, scans: Iterable[Predicate]) -> None:
+        self._by_value: dict[Path, dict[int | None, list[Predicate]]] = {}
+        self._others: list[Predicate] = []
+        for scan in scans:
+            if equalities := equalities_of(scan):
+                by_key = self._by_value.setdefault(equalities[0].path, {})
+                for constant in equalities[0].constants:
+                    by_key.setdefault(index_key([constant]), []).append(scan)
+            else:
+                self._others.append(scan)
+
+    def admit(self, node: NodeRecord) -> bool:
+        """Tell whether any of them does."""
+        return any(scan.admits(node) for scan in self._others) or any(
+            scan.admits(node)
+            for path, by_key in self._by_value.items()
+            for scan in by_key.get(index_key([path.read(node)]), ())
+        )
 
 
 class _EdgeSpan:

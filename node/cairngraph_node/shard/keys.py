@@ -3,6 +3,7 @@
     slot(2) "e" tenant NUL edge id NUL timestamp(8) live(1)    an EdgeRecord; empty if not live
     slot(2) "n" tenant NUL node id NUL timestamp(8) live(1)    a NodeRecord; empty if not live
     slot(2) "r" tenant NUL request id                          an Outcome
+    slot(2) "u" tenant NUL entry id NUL timestamp(8) live(1)   the id of the node that has a value
     FF FF   "C" timestamp(8)                                   a CommitRecord
     FF FF   "D" attempt id                                     its timestamp(8), or 0 if aborted
     FF FF   "P" attempt id                                     a PrepareCommand that is open
@@ -25,6 +26,7 @@ from cairngraph_node.consensus.machine import GROUP_KEYS
 EDGE: Final = b"e"
 NODE: Final = b"n"
 OUTCOME: Final = b"r"
+UNIQUE: Final = b"u"
 COMMITS: Final = GROUP_KEYS + b"C"
 DECISIONS: Final = GROUP_KEYS + b"D"
 PREPARES: Final = GROUP_KEYS + b"P"
@@ -43,6 +45,7 @@ class CommitRecord(msgspec.Struct, array_like=True):
     agent_metadata: msgspec.Raw
     node_ids: list[str]
     edge_ids: list[str]
+    unique_ids: list[str] = []  # the entries of uniqueness constraints
 
 
 def entity(kind: bytes, tenant: str, entity_id: str) -> bytes:

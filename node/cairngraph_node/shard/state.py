@@ -20,6 +20,7 @@ from cairngraph_node.graph.tenants import Graphs
 from cairngraph_node.shard import keys
 from cairngraph_node.shard.footprint import Footprint
 from cairngraph_node.shard.restoration import Restoration
+from cairngraph_node.shard.uniqueness import entry_changes
 from cairngraph_node.shard.validation import find_objection
 from cairngraph_node.shard.versions import Versions
 from cairngraph_node.storage.store import Store
@@ -45,9 +46,11 @@ class ShardState:
         self.restoration = Restoration(store, self._write)
 
     async def load(self) -> None:
-        await self.versions.load()
         for key, value in self._store.scan(keys.SCHEMAS, keys.after(keys.SCHEMAS)):
             self._schemas[key[len(keys.SCHEMAS) : -9].decode()] = Schema.FromString(value)
+        for tenant, schema in self._schemas.items():  # first, so that loading fills the indexes
+            self.versions.graphs.to_write(tenant).indexes.adopt(schema)
+        await self.versions.load()
         for _, value in self._store.scan(keys.PREPARES, keys.after(keys.PREPARES)):
             command = PrepareCommand.FromString(value)
             locks = Footprint(command.request.tenant, command.part, self.versions)
@@ -55,6 +58,11 @@ class ShardState:
 
     def schema(self, tenant: str) -> Schema:
         return self._schemas.get(tenant, _NO_SCHEMA)
+
+    def schema_at(self, tenant: str, timestamp: int) -> Schema:
+        key = keys.schema(tenant, timestamp)
+        item = self._store.floor(key)
+        return Schema.FromString(item[1]) if item and item[0][:-8] == key[:-8] else _NO_SCHEMA
 
     def outcome(self, request: RequestKey) -> Outcome | None:
         value = self._store.get(keys.outcome(request))
@@ -138,12 +146,16 @@ class ShardState:
             return Verdict(later_schema=schema)
         if part.HasField("schema") and part.schema_version > schema.version:
             return _conflict("an earlier change of schema is still committing")
+        if any(_is_outrun(footprint, other.locks) for other in self.prepared.values()):
+            return _conflict("a uniqueness constraint is being created")
         objection = find_objection(footprint, self.versions)
         return Verdict(refusal=objection.to_detail()) if objection else None
 
     def _write(self, request: RequestKey, part: Part, timestamp: int, batch: Batch) -> None:
-        self.versions.write(request, part, timestamp, batch)
+        unique_changes = list(entry_changes(request.tenant, part, self.versions))
+        self.versions.write(request, part, unique_changes, timestamp, batch)
         if part.HasField("schema"):
+            self.versions.graphs.to_write(request.tenant).indexes.adopt(part.schema)
             value = part.schema.SerializeToString()
             self._schemas[request.tenant] = Schema.FromString(value)  # a copy frees the part
             batch.puts.append((keys.schema(request.tenant, timestamp), value))
@@ -155,6 +167,16 @@ class ShardState:
         expired = self._store.scan(keys.EXPIRIES, keys.EXPIRIES + before.to_bytes(8))
         for key, outcome_key in islice(expired, _EXPIRE_MAX):
             batch.deletes += (key, outcome_key)
+
+
+def _is_outrun(footprint: Footprint, prepared: Footprint) -> bool:
+    """Tell whether a part ignores a constraint whose commit may already have its timestamp."""
+    schema = prepared.part.schema
+    return (
+        footprint.tenant == prepared.tenant
+        and footprint.part.schema_version < schema.version
+        and any(index.id == schema.version and index.unique for index in schema.property_indexes)
+    )
 
 
 def _conflict(reason: str) -> Verdict:

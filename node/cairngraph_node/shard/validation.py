@@ -7,6 +7,7 @@ from cairngraph.internal.v1.log_pb2 import EdgeRange
 from cairngraph_node.graph.tenants import Graph
 from cairngraph_node.shard import keys
 from cairngraph_node.shard.footprint import Footprint
+from cairngraph_node.shard.uniqueness import find_violation
 from cairngraph_node.shard.versions import Versions
 
 
@@ -25,7 +26,7 @@ def find_objection(footprint: Footprint, versions: Versions) -> CairnGraphError 
     for edge_id in part.absent_edges:
         if versions.read(keys.EDGE, footprint.tenant, edge_id)[1]:
             return AlreadyExists(f"edge {edge_id!r} already exists", entity_id=edge_id)
-    return None
+    return find_violation(footprint.tenant, part, versions)
 
 
 def _find_stale_read(footprint: Footprint, versions: Versions, graph: Graph) -> Conflict | None:
@@ -47,7 +48,7 @@ def _find_stale_read(footprint: Footprint, versions: Versions, graph: Graph) -> 
         ):
             for timestamp in (snapshot, keys.LATEST):
                 node = versions.node(tenant, node_id, timestamp)
-                if node and any(scan.admits(node) for scan in footprint.scans):
+                if node and footprint.scans.admit(node):
                     return _changed(f"node {node_id!r}, which matches a filter,", node_id)
     return None
 
@@ -58,7 +59,8 @@ def _range_changed(graph: Graph, versions: Versions, edge_range: EdgeRange, sinc
         nodes = graph.nodes.find_all(edge_range.node_ids)
         found = [edges.rows[places] for places, _ in edges.around(nodes, edge_range.direction)]
     else:
-        found = [edges.leaving(np.arange(versions.graphs.shard_count + 1) == versions.shard)]
+        own = np.arange(versions.graphs.shard_count + 1) == versions.shard
+        found = [edges.rows.take(edges.leaving(own))]
     return any(
         ((rows["changed_at"] > since) & edges.of_types(rows, edge_range.edge_types)).any()
         for rows in found

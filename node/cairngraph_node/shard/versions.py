@@ -54,7 +54,14 @@ class Versions:
         _, record = self.read(keys.EDGE, tenant, edge_id)
         return decode_edge_head(record) if record else None
 
-    def write(self, request: RequestKey, part: Part, timestamp: int, batch: Batch) -> None:
+    def write(
+        self,
+        request: RequestKey,
+        part: Part,
+        unique_changes: list[tuple[str, bytes]],
+        timestamp: int,
+        batch: Batch,
+    ) -> None:
         tenant = request.tenant
         node_ids: list[str] = []
         edge_ids: list[str] = []
@@ -67,9 +74,12 @@ class Versions:
         if part.HasField("edges"):
             edge_ids = self._put(keys.EDGE, tenant, list(changes_in(part.edges)), timestamp, batch)
             self._index_edges(tenant, part.edges, timestamp)
-        if node_ids or edge_ids:
+        unique_ids = self._put(keys.UNIQUE, tenant, unique_changes, timestamp, batch)
+        if node_ids or edge_ids or unique_ids:
             metadata = msgspec.Raw(part.agent_metadata or _NO_METADATA)
-            commit = keys.CommitRecord(tenant, request.request_id, metadata, node_ids, edge_ids)
+            commit = keys.CommitRecord(
+                tenant, request.request_id, metadata, node_ids, edge_ids, unique_ids
+            )
             batch.puts.append((keys.COMMITS + timestamp.to_bytes(8), encode(commit)))
 
     def _put(
@@ -113,7 +123,8 @@ class Versions:
                 graph = self.graphs.to_write(tenant)
                 if key[2:3] == keys.NODE:
                     node = decode_node(record) if record else None
-                    graph.set_node(entity_id, keys.timestamp_of(key), node)
+                    born_at = keys.timestamp_of(history[0][0])
+                    graph.set_node(entity_id, keys.timestamp_of(key), node, born_at)
                 else:
                     lives = edges.get(graph) or edges.setdefault(graph, _EdgeLives())
                     lives.add(entity_id, history)
@@ -130,8 +141,8 @@ class Versions:
         while True:
             for item in self._store.scan(start, GROUP_KEYS):
                 key = item[0]
-                if key[2:3] == keys.OUTCOME:  # there may be a great many
-                    start = keys.after(key[:3])
+                if key[2:3] >= keys.OUTCOME:  # these and unique entries end a slot, and are many
+                    start = (int.from_bytes(key[:2]) + 1).to_bytes(2)
                     break
                 if key[: -keys.STAMP_BYTES] != prefix:
                     if history:

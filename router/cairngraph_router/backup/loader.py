@@ -8,7 +8,7 @@ import msgspec
 
 from cairngraph.errors import CairnGraphError, FailedPrecondition
 from cairngraph.internal.v1.backup_pb2 import BackupHeader, Commit
-from cairngraph.internal.v1.log_pb2 import Part, Writes
+from cairngraph.internal.v1.log_pb2 import Part, UniqueEntries, UniqueEntry, Writes
 from cairngraph.internal.v1.node_service_pb2 import Call, RestoreRequest, TakeTimestampsRequest
 from cairngraph.internal.v1.restore_pb2 import RestoreCommand, RestoredCommit, RestoreProgress
 from cairngraph.internal.v1.state_pb2 import RequestKey
@@ -81,6 +81,16 @@ class Loader:
         no_ends = [()] * len(whole.nodes.deleted_ids)
         self._spread(whole.nodes, no_ends, _node_ends, lambda shard: parts[shard].nodes)
         self._spread(whole.edges, deleted_ends, _edge_ends, lambda shard: parts[shard].edges)
+
+        def entries_with(entry: UniqueEntry) -> UniqueEntries:
+            part = parts[shard_of(slot_of(entry.id), len(self._shards))]
+            return part.unique_entries[0] if part.unique_entries else part.unique_entries.add()
+
+        for entries in whole.unique_entries:
+            for entry in entries.released:
+                entries_with(entry).released.append(entry)
+            for entry in entries.claimed:
+                entries_with(entry).claimed.append(entry)
         if whole.HasField("schema"):
             for shard in self._shards:
                 parts[shard].schema.CopyFrom(whole.schema)

@@ -7,8 +7,9 @@ from itertools import islice
 from typing import Final, NamedTuple
 
 from cairngraph.internal.v1 import node_service_pb2 as pb
-from cairngraph.internal.v1.fragment_pb2 import Fragment, FragmentResult
+from cairngraph.internal.v1.fragment_pb2 import Fragment, FragmentResult, NameKind
 from cairngraph.internal.v1.log_pb2 import EdgeRange
+from cairngraph.internal.v1.state_pb2 import Schema
 from cairngraph.v1.graph_pb2 import Direction, Filter, VectorColumn
 from cairngraph_core.model.embeddings import Floats
 from cairngraph_core.model.records import NodeRecord, decode_node
@@ -132,6 +133,14 @@ class Snapshot:
             sources, targets = starts[:turn] + fars[turn:], fars[:turn] + starts[turn:]
             rows = zip(starts, page.edge_ids, page.edge_types, sources, targets, strict=True)
             yield list(map(Link._make, rows))
+
+    async def names(self, kind: NameKind.ValueType) -> set[str]:
+        pages = self.pages(self._shards, lambda _: Fragment(names=kind))
+        return {name async for page in pages for name in page.names.names}
+
+    async def schema(self) -> Schema:
+        (page,) = [page async for page in self.pages([1], lambda _: Fragment(schema=True))]
+        return page.schema
 
     async def pages(
         self, shards: Iterable[int], fragment_for: Callable[[list[int]], Fragment]

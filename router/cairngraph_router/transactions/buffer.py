@@ -23,6 +23,7 @@ from cairngraph_core.model.slots import shard_of, slot_of
 from cairngraph_router.routing.entities import EDGE, NODE, R, Version
 from cairngraph_router.routing.snapshot import Step, by_shard
 from cairngraph_router.transactions.changes import Changes, Ids, Lookup
+from cairngraph_router.transactions.uniqueness import Backfill, fill_entries
 
 
 class Buffer:
@@ -34,6 +35,8 @@ class Buffer:
         self.steps: dict[Step, Ids] = {}  # the nodes from which each was taken
         self.edge_counts: list[Step] = []
         self.dimensions: dict[str, int] = {}  # of the embeddings written, by label
+        self.edit_schema: Callable[[Schema], None] | None = None  # is given a copy to change
+        self.backfill: Backfill = {}
         self.edges_by_source = Lookup(self.edges, attrgetter("source_id"))
         self.edges_by_target = Lookup(self.edges, attrgetter("target_id"))
         self._nodes_by_value: dict[Path, Lookup[NodeRecord]] = {}
@@ -42,7 +45,9 @@ class Buffer:
     def nodes_by_value(self, path: Path) -> Lookup[NodeRecord]:
         """Return the lookup whose keys are the `index_key` of what nodes have at `path`."""
         if path not in self._nodes_by_value:
-            self._nodes_by_value[path] = Lookup(self.nodes, lambda node: index_key(path.read(node)))
+            self._nodes_by_value[path] = Lookup(
+                self.nodes, lambda node: index_key([path.read(node)])
+            )
         return self._nodes_by_value[path]
 
     @contextmanager
@@ -82,18 +87,24 @@ class Buffer:
         self._bytes += size
 
     def next_schema(self, schema: Schema) -> Schema | None:
-        """Return `schema` with the indexes that the embeddings need, or None if it has them."""
-        if not self.dimensions:
-            return None
-        known = dimensions_of(schema)
+        """Return `schema` as the transaction changes it, or None if it does not."""
+        known = dimensions_of(schema) if self.dimensions else {}
         for label, dimension in self.dimensions.items():
             check_dimension(known, label, dimension)
-        if len(known) == len(schema.vector_indexes):
+        added = list(known.items())[len(schema.vector_indexes) :]
+        if not added and not self.edit_schema:
             return None
         if len(known) > VECTOR_INDEXES_MAX:
             raise ResourceExhausted(f"at most {VECTOR_INDEXES_MAX} labels can have embeddings")
-        indexes = [VectorIndex(label=label, dimension=size) for label, size in known.items()]
-        return Schema(version=schema.version + 1, vector_indexes=indexes)
+        changed = Schema()
+        changed.CopyFrom(schema)
+        changed.vector_indexes.extend(VectorIndex(label=name, dimension=n) for name, n in added)
+        if self.edit_schema:
+            self.edit_schema(changed)
+        if changed == schema:
+            return None
+        changed.version += 1
+        return changed
 
     def fill(self, part_of: Callable[[int], Part], shard_count: int, schema: Schema) -> None:
         """Put everything in the parts of the shards that it concerns."""
@@ -117,6 +128,8 @@ class Buffer:
                 part_of(shard).read_edge_ranges.extend(counted)
         if self.nodes:
             _fill(self.nodes, lambda shard: part_of(shard).nodes, _node_slots, shard_count)
+        if self.nodes or self.backfill:
+            fill_entries(schema, self.nodes, self.backfill, part_of, shard_count)
         if self.edges:
             _fill(self.edges, lambda shard: part_of(shard).edges, _edge_slots, shard_count)
 

@@ -29,6 +29,7 @@ class Changes(Generic[R]):
     deleted: dict[str, Version[R]] = field(default_factory=dict)  # as the snapshot has them
     created: dict[str, Version[R]] = field(default_factory=dict)
     updated: dict[str, Version[R]] = field(default_factory=dict)
+    stored: dict[str, Version[R]] = field(default_factory=dict)  # before the first write to each
     put_ids: list[str] = field(default_factory=list)  # one for each version it has held; only grows
     journal: list[_Before[R]] | None = None  # kept while a savepoint is open
 
@@ -50,16 +51,20 @@ class Changes(Generic[R]):
         self.created |= by_id
         self.put_ids += by_id
 
-    def replace(self, version: Version[R]) -> None:
+    def replace(self, old: Version[R], version: Version[R]) -> None:
+        if old.id not in self:
+            self.stored[old.id] = old
         self._remember([version.id])
         (self.created if version.id in self.created else self.updated)[version.id] = version
         self.put_ids.append(version.id)
 
     def delete(self, version: Version[R]) -> None:
+        if version.id not in self:
+            self.stored[version.id] = version
         self._remember([version.id])
         if not self.created.pop(version.id, None):
             self.updated.pop(version.id, None)
-            self.deleted[version.id] = version
+            self.deleted[version.id] = self.stored[version.id]
 
     def undo(self, journal_length: int) -> None:
         """Take back the writes made since the journal was that long."""

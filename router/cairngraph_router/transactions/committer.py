@@ -155,8 +155,7 @@ class Committer:
             verdict = (await self._directory.call_leader(call, request.doubt)).commit
             if not verdict.HasField("later_schema"):
                 return verdict
-            if verdict.later_schema.version > transaction.schema.version:
-                self._backend.schemas[transaction.tenant] = verdict.later_schema
+            self._backend.learn(transaction.tenant, verdict.later_schema)
 
 
 def reused_request_id(request_id: str) -> InvalidArgument:

@@ -2,10 +2,16 @@
 
 from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from cairngraph.errors import ResourceExhausted
+from cairngraph.internal.v1.fragment_pb2 import (
+    NAME_KIND_EDGE_TYPE,
+    NAME_KIND_LABEL,
+    NAME_KIND_PROPERTY,
+)
 from cairngraph.internal.v1.node_service_pb2 import Selection
 from cairngraph.limits import FIND_MAX_NODES
 from cairngraph.v1.graph_pb2 import (
@@ -18,7 +24,7 @@ from cairngraph.v1.graph_pb2 import (
 from cairngraph_core.model.embeddings import EMBEDDING, Floats, components, index_labels, unit
 from cairngraph_core.model.filters import Predicate, compile_filter, equalities_of
 from cairngraph_core.model.index_keys import index_key
-from cairngraph_core.model.records import EdgeRecord, NodeRecord
+from cairngraph_core.model.records import EdgeRecord, NodeRecord, Record
 from cairngraph_core.model.walks import check_reach
 from cairngraph_router.routing.entities import NODE, Version
 from cairngraph_router.routing.snapshot import Link, Ranking, Step, merge_rankings
@@ -94,12 +100,31 @@ async def expand(
 
 async def count_edges(transaction: Transaction, edge_types: tuple[str, ...]) -> int:
     buffer, step = transaction.buffer, Step(DIRECTION_OUTBOUND, edge_types)
-    if transaction.notes_reads and step not in buffer.edge_counts:
-        buffer.charge_reads(1)
-        buffer.edge_counts.append(step)
+    _note_all_edges(transaction, step)
     count = await (await transaction.snapshot()).count_edges(edge_types)
     count += sum(_has_type(edge.record, step) for edge in buffer.edges.created.values())
     return count - sum(_has_type(edge.record, step) for edge in buffer.edges.deleted.values())
+
+
+async def names(
+    transaction: Transaction, kind: Literal["labels", "edge_types", "property_keys"]
+) -> list[str]:
+    """Return, in order, the names that the snapshot uses and those that the transaction adds."""
+    snapshot, buffer = await transaction.snapshot(), transaction.buffer
+    nodes = [node.record for node in buffer.nodes.versions()]
+    edges = [edge.record for edge in buffer.edges.versions()]
+    if kind != "edge_types":
+        _note_scan(transaction, Filter())
+    if kind != "labels":
+        _note_all_edges(transaction, Step(DIRECTION_OUTBOUND))
+    if kind == "labels":
+        code, own = NAME_KIND_LABEL, {label for node in nodes for label in node.labels}
+    elif kind == "edge_types":
+        code, own = NAME_KIND_EDGE_TYPE, {edge.edge_type for edge in edges}
+    else:
+        records: list[Record] = [*nodes, *edges]
+        code, own = NAME_KIND_PROPERTY, {name for record in records for name in record.properties}
+    return sorted(own | await snapshot.names(code))
 
 
 async def walk(
@@ -185,6 +210,13 @@ def _note_scan(transaction: Transaction, wanted: Filter) -> None:
         buffer.scans[key] = wanted
 
 
+def _note_all_edges(transaction: Transaction, step: Step) -> None:
+    buffer = transaction.buffer
+    if transaction.notes_reads and step not in buffer.edge_counts:
+        buffer.charge_reads(1)
+        buffer.edge_counts.append(step)
+
+
 def _note_step(transaction: Transaction, node_ids: list[str], step: Step) -> None:
     if transaction.notes_reads:
         noted = transaction.buffer.steps.setdefault(step, {})
@@ -198,7 +230,7 @@ def _own_nodes(buffer: Buffer, predicate: Predicate) -> list[Version[NodeRecord]
     narrowings = (
         [
             node
-            for key in dict.fromkeys(map(index_key, term.constants))
+            for key in dict.fromkeys(index_key([constant]) for constant in term.constants)
             for node in buffer.nodes_by_value(term.path).find(key)
         ]
         for term in equalities_of(predicate)

@@ -40,6 +40,10 @@ class Backend:
     def schema(self, tenant: str) -> Schema:
         return self.schemas.get(tenant, _NO_SCHEMA)
 
+    def learn(self, tenant: str, schema: Schema) -> None:
+        if schema.version > self.schema(tenant).version:
+            self.schemas[tenant] = schema
+
     async def latest(self, kind: Kind[R], tenant: str, entity_id: str) -> Version[R] | None:
         """Read one entity as it is now, which takes no timestamp."""
         directory = self.fanout.directory
@@ -192,7 +196,7 @@ class Transaction:
         dimensions = self._check_embeddings([record]) if isinstance(record, NodeRecord) else {}
         self.buffer.charge_writes(not own, len(version.encoded) - len(own.encoded if own else b""))
         self.buffer.dimensions |= dimensions
-        changes.replace(version)
+        changes.replace(old, version)
         return version
 
     def delete(

@@ -4,11 +4,13 @@ isort:skip_file
 """
 
 from cairngraph.internal.v1 import log_pb2 as _log_pb2
+from cairngraph.internal.v1 import state_pb2 as _state_pb2
 from cairngraph.v1 import graph_pb2 as _graph_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -20,6 +22,25 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _NameKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _NameKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_NameKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    NAME_KIND_UNSPECIFIED: _NameKind.ValueType  # 0
+    NAME_KIND_LABEL: _NameKind.ValueType  # 1
+    NAME_KIND_EDGE_TYPE: _NameKind.ValueType  # 2
+    NAME_KIND_PROPERTY: _NameKind.ValueType  # 3
+
+class NameKind(_NameKind, metaclass=_NameKindEnumTypeWrapper): ...
+
+NAME_KIND_UNSPECIFIED: NameKind.ValueType  # 0
+NAME_KIND_LABEL: NameKind.ValueType  # 1
+NAME_KIND_EDGE_TYPE: NameKind.ValueType  # 2
+NAME_KIND_PROPERTY: NameKind.ValueType  # 3
+Global___NameKind: _TypeAlias = NameKind  # noqa: Y015
+
 @_typing.final
 class Fragment(_message.Message):
     """Part of a query's plan. Its answer comes in pages, each of which any replica can give."""
@@ -29,8 +50,14 @@ class Fragment(_message.Message):
     CURSOR_FIELD_NUMBER: _builtins.int
     NODES_FIELD_NUMBER: _builtins.int
     LINKS_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    SCHEMA_FIELD_NUMBER: _builtins.int
     cursor: _builtins.int
     """Where the page starts: zero, or the `next_cursor` of the page before."""
+    names: Global___NameKind.ValueType
+    """The names that are in use."""
+    schema: _builtins.bool
+    """The tenant's schema."""
     @_builtins.property
     def nodes(self) -> _graph_pb2.Filter:
         """The nodes that it admits."""
@@ -45,12 +72,14 @@ class Fragment(_message.Message):
         cursor: _builtins.int = ...,
         nodes: _graph_pb2.Filter | None = ...,
         links: _log_pb2.EdgeRange | None = ...,
+        names: Global___NameKind.ValueType = ...,
+        schema: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "nodes", b"nodes"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "names", b"names", "nodes", b"nodes", "schema", b"schema"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "kind", b"kind", "links", b"links", "nodes", b"nodes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "kind", b"kind", "links", b"links", "names", b"names", "nodes", b"nodes", "schema", b"schema"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["nodes", "links"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["nodes", "links", "names", "schema"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -64,6 +93,8 @@ class FragmentResult(_message.Message):
     NEXT_CURSOR_FIELD_NUMBER: _builtins.int
     NODES_FIELD_NUMBER: _builtins.int
     LINKS_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    SCHEMA_FIELD_NUMBER: _builtins.int
     next_cursor: _builtins.int
     """Zero on the last page."""
     @_builtins.property
@@ -74,6 +105,10 @@ class FragmentResult(_message.Message):
     def nodes(self) -> Global___NodePage: ...
     @_builtins.property
     def links(self) -> Global___LinkPage: ...
+    @_builtins.property
+    def names(self) -> Global___Names: ...
+    @_builtins.property
+    def schema(self) -> _state_pb2.Schema: ...
     def __init__(
         self,
         *,
@@ -81,16 +116,38 @@ class FragmentResult(_message.Message):
         next_cursor: _builtins.int = ...,
         nodes: Global___NodePage | None = ...,
         links: Global___LinkPage | None = ...,
+        names: Global___Names | None = ...,
+        schema: _state_pb2.Schema | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "nodes", b"nodes"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "names", b"names", "nodes", b"nodes", "schema", b"schema"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "next_cursor", b"next_cursor", "nodes", b"nodes", "shards", b"shards"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "names", b"names", "next_cursor", b"next_cursor", "nodes", b"nodes", "schema", b"schema", "shards", b"shards"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["nodes", "links"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["nodes", "links", "names", "schema"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___FragmentResult: _TypeAlias = FragmentResult  # noqa: Y015
+
+@_typing.final
+class Names(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["names", b"names"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Names: _TypeAlias = Names  # noqa: Y015
 
 @_typing.final
 class NodePage(_message.Message):

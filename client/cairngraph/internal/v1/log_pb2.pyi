@@ -250,6 +250,7 @@ class Part(_message.Message):
     EDGES_FIELD_NUMBER: _builtins.int
     SCHEMA_FIELD_NUMBER: _builtins.int
     AGENT_METADATA_FIELD_NUMBER: _builtins.int
+    UNIQUE_ENTRIES_FIELD_NUMBER: _builtins.int
     snapshot: _builtins.int
     """What was read, and must not have changed after `snapshot`."""
     schema_version: _builtins.int
@@ -280,6 +281,8 @@ class Part(_message.Message):
     def schema(self) -> _state_pb2.Schema:
         """The schema's next version, if the transaction changes it."""
 
+    @_builtins.property
+    def unique_entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___UniqueEntries]: ...
     def __init__(
         self,
         *,
@@ -296,14 +299,74 @@ class Part(_message.Message):
         edges: Global___Writes | None = ...,
         schema: _state_pb2.Schema | None = ...,
         agent_metadata: _builtins.bytes = ...,
+        unique_entries: _abc.Iterable[Global___UniqueEntries] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["edges", b"edges", "nodes", b"nodes", "schema", b"schema"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_edges", b"absent_edges", "absent_nodes", b"absent_nodes", "agent_metadata", b"agent_metadata", "edges", b"edges", "nodes", b"nodes", "present_nodes", b"present_nodes", "read_edge_ranges", b"read_edge_ranges", "read_edges", b"read_edges", "read_nodes", b"read_nodes", "read_scans", b"read_scans", "schema", b"schema", "schema_version", b"schema_version", "snapshot", b"snapshot"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_edges", b"absent_edges", "absent_nodes", b"absent_nodes", "agent_metadata", b"agent_metadata", "edges", b"edges", "nodes", b"nodes", "present_nodes", b"present_nodes", "read_edge_ranges", b"read_edge_ranges", "read_edges", b"read_edges", "read_nodes", b"read_nodes", "read_scans", b"read_scans", "schema", b"schema", "schema_version", b"schema_version", "snapshot", b"snapshot", "unique_entries", b"unique_entries"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Part: _TypeAlias = Part  # noqa: Y015
+
+@_typing.final
+class UniqueEntries(_message.Message):
+    """Changes to the entries of one uniqueness constraint."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONSTRAINT_FIELD_NUMBER: _builtins.int
+    RELEASED_FIELD_NUMBER: _builtins.int
+    CLAIMED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def constraint(self) -> _state_pb2.PropertyIndex:
+        """For the message of a refusal. A backup, which is not checked, leaves it out."""
+
+    @_builtins.property
+    def released(self) -> _containers.RepeatedCompositeFieldContainer[Global___UniqueEntry]:
+        """Each is removed, if its node has it."""
+
+    @_builtins.property
+    def claimed(self) -> _containers.RepeatedCompositeFieldContainer[Global___UniqueEntry]:
+        """Each must be free, released here, or its node's already."""
+
+    def __init__(
+        self,
+        *,
+        constraint: _state_pb2.PropertyIndex | None = ...,
+        released: _abc.Iterable[Global___UniqueEntry] | None = ...,
+        claimed: _abc.Iterable[Global___UniqueEntry] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["constraint", b"constraint"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["claimed", b"claimed", "constraint", b"constraint", "released", b"released"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UniqueEntries: _TypeAlias = UniqueEntries  # noqa: Y015
+
+@_typing.final
+class UniqueEntry(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    NODE_ID_FIELD_NUMBER: _builtins.int
+    id: _builtins.str
+    """The constraint's id and a hash of the value. Like a node's id, it decides the slot."""
+    node_id: _builtins.str
+    def __init__(
+        self,
+        *,
+        id: _builtins.str = ...,
+        node_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "node_id", b"node_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___UniqueEntry: _TypeAlias = UniqueEntry  # noqa: Y015
 
 @_typing.final
 class EdgeRange(_message.Message):

@@ -221,22 +221,66 @@ class Schema(_message.Message):
 
     VERSION_FIELD_NUMBER: _builtins.int
     VECTOR_INDEXES_FIELD_NUMBER: _builtins.int
+    PROPERTY_INDEXES_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     @_builtins.property
     def vector_indexes(self) -> _containers.RepeatedCompositeFieldContainer[Global___VectorIndex]: ...
+    @_builtins.property
+    def property_indexes(self) -> _containers.RepeatedCompositeFieldContainer[Global___PropertyIndex]: ...
     def __init__(
         self,
         *,
         version: _builtins.int = ...,
         vector_indexes: _abc.Iterable[Global___VectorIndex] | None = ...,
+        property_indexes: _abc.Iterable[Global___PropertyIndex] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["vector_indexes", b"vector_indexes", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["property_indexes", b"property_indexes", "vector_indexes", b"vector_indexes", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Schema: _TypeAlias = Schema  # noqa: Y015
+
+@_typing.final
+class PropertyIndex(_message.Message):
+    """An index of the nodes that have a label and all of some properties."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ID_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    PROPERTIES_FIELD_NUMBER: _builtins.int
+    UNIQUE_FIELD_NUMBER: _builtins.int
+    PENDING_FIELD_NUMBER: _builtins.int
+    id: _builtins.int
+    """The version of the schema that added it."""
+    name: _builtins.str
+    label: _builtins.str
+    unique: _builtins.bool
+    """It is also a constraint: no two of its nodes have the same values."""
+    pending: _builtins.bool
+    """Commits keep the constraint's entries, but nodes older than it may have none yet."""
+    @_builtins.property
+    def properties(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        id: _builtins.int = ...,
+        name: _builtins.str = ...,
+        label: _builtins.str = ...,
+        properties: _abc.Iterable[_builtins.str] | None = ...,
+        unique: _builtins.bool = ...,
+        pending: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "label", b"label", "name", b"name", "pending", b"pending", "properties", b"properties", "unique", b"unique"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PropertyIndex: _TypeAlias = PropertyIndex  # noqa: Y015
 
 @_typing.final
 class VectorIndex(_message.Message):

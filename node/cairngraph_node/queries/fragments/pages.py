@@ -57,7 +57,7 @@ def link_page(view: View, wanted: EdgeRange, cursor: int) -> FragmentResult:
     page = LinkPage(
         start_ids=sources[:turn] + targets[turn:],
         edge_ids=edges.ids[places].tolist(),
-        edge_types=edges.type_names(rows),
+        edge_types=edges.type_names(places).tolist(),
         far_ids=targets[:turn] + sources[turn:],
         outbound_count=turn,
     )

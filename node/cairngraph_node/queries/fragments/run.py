@@ -1,8 +1,9 @@
 """Runs one fragment on a view."""
 
 from cairngraph.errors import Unavailable
-from cairngraph.internal.v1.fragment_pb2 import FragmentResult
+from cairngraph.internal.v1.fragment_pb2 import FragmentResult, Names
 from cairngraph.internal.v1.node_service_pb2 import RunFragmentRequest
+from cairngraph_node.queries.fragments.names import find_names
 from cairngraph_node.queries.fragments.pages import link_page, node_page
 from cairngraph_node.queries.view import View
 
@@ -14,6 +15,11 @@ async def run_fragment(view: View, request: RunFragmentRequest) -> FragmentResul
             result = await node_page(view, fragment.nodes, fragment.cursor)
         case "links":
             result = link_page(view, fragment.links, fragment.cursor)
+        case "names":
+            result = FragmentResult(names=Names(names=await find_names(view, fragment.names)))
+        case "schema":
+            state = next(iter(view.shards.values())).state
+            result = FragmentResult(schema=state.schema_at(view.tenant, view.timestamp))
         case _:
             raise Unavailable("this server is older than its caller, and lacks the fragment")
     result.shards.extend(request.view.shards)

@@ -1,0 +1,103 @@
+"""Property indexes: which nodes have some values now.
+
+An index only narrows a search. Whoever uses one checks what it finds, and looks in the store for
+the nodes that have changed since the time at which it reads. So it need not matter that the shards
+of one server learn of an index at different times.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from math import prod
+from typing import Final
+
+import numpy as np
+
+from cairngraph.internal.v1.state_pb2 import Schema
+from cairngraph.values import Value
+from cairngraph_core.model.index_keys import have_keys, index_key
+from cairngraph_core.model.records import NodeRecord
+from cairngraph_node.graph.arrays import with_room
+from cairngraph_node.graph.nodes import NodeTable
+
+_KEYS_MAX: Final = 200_000  # for one search, which an index of several properties multiplies
+
+Equalities = dict[str, Sequence[Value]]  # each of these properties has one of its values
+
+
+class PropertyIndex:
+    def __init__(self, label: str, properties: tuple[str, ...], nodes: NodeTable) -> None:
+        self.label = label
+        self.properties = properties
+        # By shard, the nodes that are older than the index and have yet to be put in it.
+        self.backlog: dict[int, list[int]] = {}
+        self._nodes: dict[int, int | set[int]] = {}  # by key; most keys have one node
+        self._keys = np.zeros(0, np.int64)  # by node; means nothing for one that is not held
+        older = nodes.with_labels((label,))
+        for shard in np.unique(nodes.shard[older]).tolist():
+            self.backlog[shard] = older[nodes.shard[older] == shard].tolist()
+
+    def put(self, number: int, node: NodeRecord | None) -> None:
+        if number < len(self._keys):
+            self._remove(number, self._keys.item(number))
+        if node is None or self.label not in node.labels:
+            return
+        key = index_key([node.properties.get(name) for name in self.properties])
+        if key is None:
+            return
+        self._keys = with_room(self._keys, number + 1)
+        self._keys[number] = key
+        held = self._nodes.setdefault(key, number)
+        if isinstance(held, set):
+            held.add(number)
+        elif held != number:
+            self._nodes[key] = {held, number}
+
+    def _remove(self, number: int, key: int) -> None:
+        held = self._nodes.get(key)
+        if isinstance(held, set):
+            held.discard(number)
+        if held in (number, set()):
+            del self._nodes[key]
+
+    def find(self, wanted: Iterable[Sequence[Value]]) -> set[int]:
+        found: set[int] = set()
+        for key in map(index_key, wanted):
+            held = None if key is None else self._nodes.get(key)
+            if isinstance(held, set):
+                found |= held
+            elif held is not None:
+                found.add(held)
+        return found
+
+    def serves(self, labels: Collection[str], equalities: Equalities) -> bool:
+        return (
+            self.label in labels
+            and all(name in equalities and have_keys(equalities[name]) for name in self.properties)
+            and prod([len(equalities[name]) for name in self.properties]) <= _KEYS_MAX
+        )
+
+    def selectivity(self) -> int:
+        return len(self._nodes)
+
+
+class PropertyIndexes:
+    """Those of the latest schema that any shard here has."""
+
+    def __init__(self, nodes: NodeTable) -> None:
+        self._nodes = nodes
+        self._schema_version = 0
+        self._indexes: dict[tuple[str, tuple[str, ...]], PropertyIndex] = {}
+
+    def __iter__(self) -> Iterator[PropertyIndex]:
+        return iter(self._indexes.values())
+
+    def adopt(self, schema: Schema) -> None:
+        if schema.version > self._schema_version:
+            self._schema_version = schema.version
+            wanted = [(index.label, tuple(index.properties)) for index in schema.property_indexes]
+            self._indexes = {
+                key: self._indexes.get(key) or PropertyIndex(*key, self._nodes) for key in wanted
+            }
+
+    def best(self, labels: Collection[str], equalities: Equalities) -> PropertyIndex | None:
+        serving = [index for index in self._indexes.values() if index.serves(labels, equalities)]
+        return max(serving, key=PropertyIndex.selectivity, default=None)

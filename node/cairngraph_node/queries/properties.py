@@ -1,0 +1,62 @@
+"""Reads one property of many nodes or edges: from its column, and what that lacks from a store."""
+
+from collections.abc import Callable
+from typing import Final
+
+import numpy as np
+
+from cairngraph.values import Value
+from cairngraph_core.model.filters import Path
+from cairngraph_core.model.records import Record
+from cairngraph_node.graph.arrays import Numbers
+from cairngraph_node.graph.columns import large_bytes
+from cairngraph_node.graph.edges import EdgeTable
+from cairngraph_node.graph.nodes import NodeTable
+from cairngraph_node.graph.values import UNREAD, Values
+from cairngraph_node.queries.view import View
+
+LARGE_MAX_BYTES: Final = 4 * 1024 * 1024
+_DECODED_AT_ONCE: Final = 250
+
+
+async def read_property(
+    view: View, table: NodeTable | EdgeTable, rows: Numbers, path: Path
+) -> Values:
+    """Return the values of the first `rows`: all of them, unless the values are large."""
+    values = table.columns.get(path, table.size).take(rows)
+    if table.last_changed_at > view.timestamp:
+        values.kinds[table.changed_at[rows] > view.timestamp] = UNREAD
+    if np.count_nonzero(values.kinds) == len(rows):
+        return values
+    places = (values.kinds == UNREAD).nonzero()[0]
+    unread = rows[places].tolist()
+    found, values.large_bytes = await _fetch(view, table, list(dict.fromkeys(unread)), path)
+    count = next((n for n, row in enumerate(unread) if row not in found), len(unread))
+    values.put(places[:count], Values.of([found[row] for row in unread[:count]]))
+    return values if count == len(unread) else values.take(np.arange(places[count]))
+
+
+async def _fetch(
+    view: View, table: NodeTable | EdgeTable, rows: list[int], path: Path
+) -> tuple[dict[int, Value], int]:
+    read: Callable[[int], Record | None] = (
+        view.node_at if isinstance(table, NodeTable) else view.edge_at
+    )
+    found: dict[int, Value] = {}
+    size = 0
+    for start in range(0, len(rows), _DECODED_AT_ONCE):
+        if start:
+            await view.pause()
+        settled: dict[int, Record] = {}
+        changed_at = table.changed_at
+        for row in rows[start : start + _DECODED_AT_ONCE]:
+            record = read(row)
+            assert record is not None, "only what the view has is asked about"
+            value = found[row] = path.read(record)
+            if changed_at.item(row) <= view.timestamp:
+                settled[row] = record
+            size += large_bytes(value)
+            if size > LARGE_MAX_BYTES:
+                return found, size
+        table.columns.fill(list(settled), list(settled.values()))
+    return found, size
