@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -37,6 +38,12 @@ def http_get(address, path):
         return response.status, response.read().decode()
     finally:
         connection.close()
+
+
+def calls_in_flight(deployment):
+    """Return how many calls the router is working on."""
+    metrics = http_get(deployment.http_address, "/metrics")[1]
+    return float(re.search(r"^cairngraph_calls_in_flight (.*)", metrics, re.M)[1])
 
 
 def is_running(pid):

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 import signal
 
 import grpc
@@ -14,12 +13,7 @@ from cairngraph import AsyncGraphEngine, GraphEngine, errors
 from cairngraph.limits import ROUTER_MAX_CALLS
 from cairngraph.v1.graph_service_pb2 import Call, GetNodeRequest, SessionRequest
 from cairngraph.v1.graph_service_pb2_grpc import GraphServiceStub
-from harness import eventually, http_get
-
-
-def in_flight(deployment):
-    metrics = http_get(deployment.http_address, "/metrics")[1]
-    return float(re.search(r"^cairngraph_calls_in_flight (.*)", metrics, re.M)[1])
+from harness import calls_in_flight, eventually
 
 
 @pytest.fixture
@@ -58,7 +52,7 @@ def test_excess_is_refused_with_a_hint_and_hanging_up_frees_the_room(stalled):
         with GraphEngine(stalled.target) as engine, pytest.raises(errors.Overloaded):
             engine.add_node(timeout_seconds=5)
         session.cancel()
-    eventually(lambda: in_flight(stalled) == 0)
+    eventually(lambda: calls_in_flight(stalled) == 0)
 
 
 def test_a_deadline_ends_the_work(stalled):
@@ -66,7 +60,7 @@ def test_a_deadline_ends_the_work(stalled):
         frames = iter([SessionRequest(calls=[read(number, 100) for number in range(50)])])
         replies = [r for frame in GraphServiceStub(channel).Session(frames) for r in frame.replies]
     assert [type(errors.from_detail(r.error)) for r in replies] == [errors.DeadlineExceeded] * 50
-    assert in_flight(stalled) == 0
+    assert calls_in_flight(stalled) == 0
 
 
 def test_the_sdk_waits_its_turn(server):
