@@ -5,13 +5,17 @@ import shutil
 import signal
 import sys
 import tempfile
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Final
 
 import typer
 
 from cairngraph_ops.chaos.cluster.kinds import Kind
+
+_FAILED: Final = 1
+_INCOMPLETE: Final = 3  # 2 is a mistake in the flags
 
 
 def chaos(
@@ -74,38 +78,82 @@ def chaos(
             help="Where to put the cluster's data, which is kept if a check fails.",
         ),
     ] = None,
+    simulate: Annotated[
+        int | None,
+        typer.Option(
+            envvar="CAIRNGRAPH_SIMULATE",
+            metavar="SCHEDULES",
+            min=1,
+            help="Instead, run this many short schedules on a fake clock, network and disk.",
+        ),
+    ] = None,
+    catch_up_mib: Annotated[
+        int | None,
+        typer.Option(
+            envvar="CAIRNGRAPH_CATCH_UP_MIB",
+            min=1,
+            help="Instead, send a follower two shards of this size at once, and measure memory.",
+        ),
+    ] = None,
 ) -> None:
     """Inject faults into a cluster of its own, on loopback, and check what clients saw.
 
-    Exits with 1 if there is an anomaly, and with 3 if a check could not run.
+    Exits with 1 if a check fails, and with 3 if one could not run.
     """
     kinds = _parse_faults(faults)
+    if simulate and catch_up_mib:
+        raise typer.BadParameter("give --simulate or --catch-up-mib, not both")
     from cairngraph_ops.process.installation import require_raft_binding
 
     require_raft_binding()
-    from cairngraph_ops.chaos.cluster import report, trial
-
     seed = random.randrange(10**9) if seed is None else seed
-    plan = trial.Plan(
-        seed, seconds, kinds, clients, think_seconds, log_max_mib and log_max_mib * 2**20
-    )
-    say = partial(print, flush=True)
     # Unwinding stops the servers, as it does after Ctrl-C.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    if simulate:
+        from cairngraph_ops.chaos.simulation import campaign
+
+        totals = campaign.simulate(simulate, seed, _say)
+        raise typer.Exit(_status(bool(totals.failed_seeds), bool(totals.not_checked)))
+    from cairngraph_ops.chaos.cluster import catch_up, report, trial
+
+    with _workspace(scratch) as root:
+        if catch_up_mib:
+            caught_up = catch_up.run(root, catch_up_mib)
+            _say("\n".join(caught_up.lines()))
+            raise typer.Exit(_status(not caught_up.passed, False))
+        _say(f"Seed {seed}")
+        log_max_bytes = log_max_mib and log_max_mib * 2**20
+        result = trial.run(
+            trial.Plan(seed, seconds, kinds, clients, think_seconds, log_max_bytes), root, _say
+        )
+        _say("\n".join(["", *report.lines(result, seed)]))
+        raise typer.Exit(_status(bool(result.verdict.anomalies), bool(result.verdict.not_checked)))
+
+
+def _say(text: str) -> None:
+    print(text, flush=True)
+
+
+def _status(failed: bool, incomplete: bool) -> int:
+    return _FAILED if failed else _INCOMPLETE if incomplete else 0
+
+
+@contextmanager
+def _workspace(scratch: Path | None) -> Iterator[Path]:
+    """Yield a new directory, which is kept only as the evidence of a failure."""
     root = Path(tempfile.mkdtemp(prefix="cairngraph-chaos-", dir=scratch)).resolve()
-    say(f"Seed {seed}. Starting a cluster in {root}")
+    _say(f"Starting a cluster in {root}")
+    failed = False
     try:
-        result = trial.run(plan, root, say)
-    except (KeyboardInterrupt, SystemExit):
-        shutil.rmtree(root)
+        yield root
+    except Exception as error:
+        failed = not isinstance(error, typer.Exit) or error.exit_code == _FAILED
         raise
-    say("", *report.lines(result, seed), sep="\n")
-    if result.verdict.anomalies:
-        say(f"The histories, the logs and the data are in {root}")
-        raise typer.Exit(1)
-    shutil.rmtree(root)
-    if result.verdict.not_checked:
-        raise typer.Exit(3)
+    finally:
+        if failed:
+            _say(f"The evidence is in {root}")
+        else:
+            shutil.rmtree(root)
 
 
 def _parse_faults(text: str) -> list[Kind]:

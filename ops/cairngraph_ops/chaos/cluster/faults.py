@@ -10,7 +10,7 @@ from cairngraph_ops.chaos.cluster import damage
 from cairngraph_ops.chaos.cluster.kinds import Kind
 from cairngraph_ops.chaos.cluster.orders import Disk
 from cairngraph_ops.chaos.cluster.process import Process
-from cairngraph_ops.chaos.cluster.rig import Rig, Stuck
+from cairngraph_ops.chaos.cluster.rig import NODES, Rig, Stuck
 
 _HOUR_SECONDS: Final = 3600
 _STOP_MAX_SECONDS: Final = 60
@@ -124,6 +124,23 @@ def _clock_jump(rig: Rig, random: Random) -> str:
     return f"clocks jump by {', '.join(f'{offset // _HOUR_SECONDS:+}' for offset in offsets)} h"
 
 
+def _change_membership(rig: Rig, random: Random) -> str:
+    if len(rig.nodes) > NODES:
+        server_id = random.choice(list(rig.nodes))
+        rig.engine.drain_server(server_id)
+        return f"node-{server_id} is drained and removed"
+    server_id = rig.new_node()
+    node = rig.nodes[server_id]
+    node.start()
+
+    def add() -> bool:
+        rig.engine.add_server(server_id, node.address)
+        return True
+
+    rig.wait_for(f"{node.name} to be added", add)
+    return f"{node.name} is added"
+
+
 def _names(processes: list[Process]) -> str:
     return ", ".join(sorted(process.name for process in processes))
 
@@ -141,4 +158,5 @@ FAULTS: Final = {
     Kind.CORRUPT: Fault(_corrupt),
     Kind.WIPE: Fault(_wipe),
     Kind.CLOCK_JUMP: Fault(_clock_jump, overlays=True),
+    Kind.MEMBERSHIP: Fault(_change_membership),
 }

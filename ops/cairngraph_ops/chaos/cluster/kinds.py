@@ -16,3 +16,4 @@ class Kind(StrEnum):
     CORRUPT = "corrupt"
     WIPE = "wipe"
     CLOCK_JUMP = "clock-jump"
+    MEMBERSHIP = "membership"

@@ -1,6 +1,7 @@
 """The nodes and routers of one cluster, and the ways to break and mend what joins them."""
 
 import itertools
+import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -8,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Final, TypeVar
 
-from cairngraph import GraphEngine
+from cairngraph import GraphEngine, Verification
 from cairngraph.errors import CairnGraphError, Unavailable
 from cairngraph_core.model.slots import shard_of, slot_of
 from cairngraph_node.server import ServerOptions
@@ -104,7 +105,10 @@ class Rig:
         return sum(node.cut_power(tear_seed) for node in self.nodes.values())
 
     def heal(self) -> None:
-        """End every fault, start what is down, and wait until the cluster is whole."""
+        """End every fault, start what is down, and wait until the cluster is whole.
+
+        A node that has been drained by then is removed.
+        """
         for process in self.processes:
             process.resume()
             if process.conditions.disk is not Disk.SOUND:
@@ -121,9 +125,41 @@ class Rig:
         if not all((status := each.status()) and status.ready for each in self.processes):
             return False
         cluster = self.engine.cluster_status(timeout_seconds=5)
-        return all(server.up for server in cluster.servers) and all(
-            group.leader for group in (cluster.meta, *cluster.shards)
-        )
+        if not (cluster.settled and all(server.up for server in cluster.servers)):
+            return False
+        for server in cluster.servers:
+            if server.draining:
+                self._retire(server.id)
+        return True
+
+    def _retire(self, server_id: int) -> None:
+        self.engine.remove_server(server_id)
+        self.retired.append(self.nodes.pop(server_id))
+        self.retired[-1].kill()
+        shutil.rmtree(self.data(server_id))
+
+    def verify(self) -> Verification:
+        """Compare the replicas. One that finds damage as it is read is rebuilt first."""
+
+        def compare() -> Verification | None:
+            verification = self.engine.verify_cluster(timeout_seconds=_PATIENCE_SECONDS)
+            if any(replica.error for replica in verification.replicas):
+                self.heal()
+                return None
+            return verification
+
+        return self.wait_for("a checksum from every replica", compare)
+
+    def wait_until_trimmed(self) -> None:
+        """Write until no running node has in its log anything that is there now."""
+        logs = [self.data(each) / "log" for each, node in self.nodes.items() if node.is_running]
+        segments = [path for log in logs for path in log.glob("*.segment")]
+
+        def write_more() -> bool:
+            self.engine.add_node(None, "Filler", {"content": bytes(self.log_max_bytes // 4)})
+            return not any(path.exists() for path in segments)
+
+        self.wait_for("the logs to be trimmed", write_more)
 
     def _require_excuse(self, process: Process) -> None:
         status = process.exit_status

@@ -10,6 +10,7 @@ from typing import Final
 
 import msgspec
 
+from cairngraph.errors import CairnGraphError
 from cairngraph_ops.chaos.cluster.faults import FAULTS
 from cairngraph_ops.chaos.cluster.kinds import Kind
 from cairngraph_ops.chaos.cluster.load import Load
@@ -17,7 +18,6 @@ from cairngraph_ops.chaos.cluster.rig import (
     LOG_MAX_BYTES,
     SMALL_LOG_MAX_BYTES,
     Rig,
-    Stuck,
     running,
 )
 from cairngraph_ops.chaos.history import Anomaly
@@ -84,24 +84,26 @@ class _Trial:
         self._load = load
         self._say = say
         self._result = Result(rig.log_max_bytes)
+        self._anomalies: list[Anomaly] = []  # besides those in the histories
 
     def run(self) -> Result:
         result = self._result
         try:
             self._exercise()
             result.verdict = self._load.finish()
-        except Stuck as stuck:
+        except CairnGraphError as stuck:
             self._load.stop()
             result.verdict = judge(self._load.workloads)
-            result.verdict.anomalies.insert(0, Anomaly("no recovery", stuck.message))
+            self._anomalies.append(Anomaly("no recovery", stuck.message))
         result.longest_pause_seconds = self._load.longest_pause(0, self._load.now())
         for process in self._rig.processes + self._rig.retired:
             output = process.output()
             result.snapshots += output.count("from a snapshot")
             if "Traceback" in output:
-                result.verdict.anomalies.append(
+                self._anomalies.append(
                     Anomaly("unexpected error", f"there is a traceback in {process.name}.log")
                 )
+        result.verdict.anomalies += self._anomalies
         return result
 
     def _exercise(self) -> None:
@@ -120,7 +122,13 @@ class _Trial:
             self._result.seconds = self._load.now()
         self._result.elections = self._terms() - terms
         if self._result.elections and not self._plan.faults:
-            raise Stuck(f"there were {self._result.elections} elections with no fault")
+            self._anomalies.append(Anomaly("election", "a group had one, with no fault"))
+        self._compare_replicas()
+
+    def _compare_replicas(self) -> None:
+        verification = self._rig.verify()
+        if not verification.consistent:
+            self._anomalies.append(Anomaly("replicas differ", str(verification.replicas)))
 
     def _episode(self, kinds: list[Kind], random: Random) -> None:
         episode = Episode(kinds, self._load.now())
@@ -130,6 +138,8 @@ class _Trial:
             self._say(f"{began:7.1f} s  {kind}: {FAULTS[kind].inject(self._rig, random)}")
             self._watch(random.uniform(*_FAULT_SECONDS) / len(kinds))
         self._rig.heal()
+        if Kind.CORRUPT in kinds:  # damage that nothing has read yet must not meet the next
+            self._compare_replicas()
         self._load.wait_for_progress()
         self._watch(_CALM_SECONDS)
         episode.longest_pause_seconds = self._load.longest_pause(episode.start, self._load.now())
