@@ -87,6 +87,18 @@ class Cluster:
         terms = {each: replica.leading_term for each, replica in self.replicas(group).items()}
         return max(filter(terms.get, terms), key=terms.__getitem__, default=None)
 
+    async def elect(self, group: int, server: ServerMachine) -> None:
+        """Hand `group` over to `server`, as soon as that can be done."""
+
+        def has_taken_over() -> bool:
+            leader, replicas = self.leader(group), self.replicas(group)
+            if leader and leader is not server and server in replicas:
+                replicas[leader].engine.transfer_leadership(replicas[server].id)
+                leader.machine.process.context.run(replicas[leader].schedule)
+            return leader is server
+
+        await until(has_taken_over)
+
     def isolate(self, *servers: ServerMachine) -> None:
         """Cut `servers` off from the others. Routers still reach them."""
         for inside in servers:

@@ -1,0 +1,122 @@
+"""A transaction across shards is all or nothing, whatever befalls those who run it."""
+
+import asyncio
+import itertools
+from contextlib import suppress
+from functools import partial
+
+import pytest
+
+from cairngraph import errors
+from cairngraph.internal.v1.node_service_pb2 import Call
+from cairngraph_ops.chaos.simulation.cluster import until
+from cairngraph_ops.chaos.simulation.loop import Fuse
+from cairngraph_ops.chaos.simulation.network import Weather
+
+COORDINATOR, PARTICIPANT = 1, 2  # a request is coordinated by the shard of its id
+
+
+def is_locked(cluster):
+    return any(each.machine.state.prepared for each in cluster.replicas(PARTICIPANT).values())
+
+
+def record_messages(cluster):
+    """Return a list that gathers what coordinators tell participants."""
+    messages = []
+
+    def record(call):
+        if call.WhichOneof("request") in ("prepare", "resolve"):
+            messages.append(Call.FromString(call.SerializeToString()))
+
+    cluster.leader(PARTICIPANT).on_call = record
+    return messages
+
+
+async def deliver(cluster, call):
+    leader = cluster.leader(call.group)
+    leader.on_call = None
+    await leader.machine.process.spawn(leader.answer(call))
+
+
+@pytest.mark.parametrize("shard", [COORDINATOR, PARTICIPANT], ids=["coordinator", "participant"])
+def test_killing_a_leader_at_any_step_leaves_all_or_nothing(play, id_in, shard):
+    async def story(step, cluster):
+        ids = [id_in(cluster, COORDINATOR), id_in(cluster, PARTICIPANT)]
+        victim, (router,) = cluster.leader(shard), cluster.routers
+
+        def kill():
+            victim.kill(1000)
+            router.kill(1)  # so that nobody sends the request again
+
+        await cluster.client().count_nodes()
+        victim.machine.process.fuse = fuse = Fuse(step, kill)
+        acknowledged = False
+        with suppress(errors.OutcomeUnknown, errors.Unavailable):
+            await cluster.client(0.5).add_nodes(ids, request_id=id_in(cluster, COORDINATOR))
+            acknowledged = True
+        await until(lambda: not is_locked(cluster))  # with the victim still down
+        victim.machine.process.fuse = None
+        found = [await cluster.client().get_node(each) is not None for each in ids]
+        assert found == [True, True] or (found == [False, False] and not acknowledged)
+        victim.start()
+        return (acknowledged, found[0], cluster.world.reached["inquiries answered"], fuse.has_blown)
+
+    endings = []
+    for step in itertools.count():
+        *ending, has_blown = play(partial(story, step))
+        if not has_blown:
+            break
+        endings.append(ending)
+    assert [False, False, 0] in endings  # nothing had begun
+    assert any(inquiries for *_, inquiries in endings)
+    if shard == COORDINATOR:
+        assert any(committed and not told for told, committed, _ in endings)
+
+
+def test_repeats_of_a_commits_messages_do_not_apply_it_again(play, id_in):
+    async def story(cluster):
+        client, messages = cluster.client(), record_messages(cluster)
+        ids = [id_in(cluster, COORDINATOR), id_in(cluster, PARTICIPANT)]
+        await client.add_nodes(ids, request_id=id_in(cluster, COORDINATOR))
+        await client.delete_node(ids[1])
+        prepare, resolve = messages[:2]
+        assert resolve.resolve.timestamp
+        for order in itertools.product([prepare, resolve], repeat=3):
+            for call in order:
+                await deliver(cluster, call)
+            assert await client.get_node(ids[1]) is None
+
+    play(story)
+
+
+def test_a_prepare_that_arrives_after_its_abort_is_aborted_again(play, id_in):
+    async def story(cluster):
+        client = cluster.client()
+        taken, free = id_in(cluster, COORDINATOR), id_in(cluster, PARTICIPANT)
+        await client.add_node(taken)
+        messages = record_messages(cluster)
+        with pytest.raises(errors.AlreadyExists):
+            await client.add_nodes([taken, free], request_id=id_in(cluster, COORDINATOR))
+        await until(lambda: not is_locked(cluster))
+        await deliver(cluster, messages[0])
+        assert is_locked(cluster)
+        assert await client.get_node(free) is None
+        await client.add_node(free)
+
+    play(story)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_edges_across_shards_survive_delayed_lost_and_repeated_messages(play, id_in, seed):
+    async def story(cluster):
+        client, network = cluster.client(), cluster.world.network
+        source, target = await client.add_nodes([id_in(cluster, 1), id_in(cluster, 2)])
+        network.weather = Weather(delay_seconds=0.01, lost=0.1, repeated=0.3, stalled=0.1)
+        edges = await asyncio.gather(*(client.add_edge(source, target, "TO") for _ in range(10)))
+        network.weather = Weather()
+        await asyncio.sleep(2)  # for the last of the late ones
+        for node_id, direction in (source, "outbound"), (target, "inbound"):
+            found = (await client.traverse(node_id, "TO", direction)).edges
+            assert sorted(e.edge_id for e in found) == sorted(e.edge_id for e in edges)
+
+    play(story, seed=seed)
