@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Final, TypeVar
+from weakref import WeakSet
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -20,6 +21,7 @@ Handlers = Mapping[str, "grpc.RpcMethodHandler[Any, Any]"]
 
 _HEALTH_SECONDS: Final = 0.2
 _STOP_GRACE_SECONDS: Final = 0.2
+_UNWIND_MAX_SECONDS: Final = 2
 
 
 @asynccontextmanager
@@ -40,9 +42,9 @@ async def listen(
             ("grpc.http2.min_ping_interval_without_data_ms", 1000),
         )
     )
-    server.add_generic_rpc_handlers(
-        [grpc.method_handlers_generic_handler(name, dict(services[name])) for name in services]
-    )
+    calls = _Calls()
+    handlers = [grpc.method_handlers_generic_handler(n, dict(services[n])) for n in services]
+    server.add_generic_rpc_handlers([calls, *handlers])
     health_service = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
     reflection.enable_server_reflection(
@@ -61,6 +63,26 @@ async def listen(
     finally:
         reporter.cancel()
         await server.stop(_STOP_GRACE_SECONDS)
+        await calls.wait()
+
+
+class _Calls(grpc.GenericRpcHandler):
+    """Handles nothing, and notes the task of each call.
+
+    gRPC's `stop` returns before those tasks end, and it prints a traceback for each that the event
+    loop then cancels on its way out, which buries the reason that the process gives for stopping.
+    """
+
+    def __init__(self) -> None:
+        self._tasks: WeakSet[asyncio.Task[Any]] = WeakSet()
+
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> None:
+        if task := asyncio.current_task():
+            self._tasks.add(task)
+
+    async def wait(self) -> None:
+        if tasks := list(self._tasks):
+            await asyncio.wait(tasks, timeout=_UNWIND_MAX_SECONDS)
 
 
 async def _report_health(service: Any, names: list[str], is_ready: Callable[[], bool]) -> None:
