@@ -66,6 +66,8 @@ class Situation:
             served = server_id in voting or server_id in map(server_of, learners)
             if not served and self._runs(server_id) and not self._status_on(server_id):
                 return AddLearner(server_id)
+        if self.being_created:  # a new leader would have to start the copy again
+            return None
         heir = self.heir()
         return HandOver(heir) if heir and server_of(heir) == self.wanted[0] else None
 
