@@ -78,7 +78,7 @@ def test_a_bit_flipped_in_a_store_is_found_and_the_replica_rebuilt(rig, graph):
     logged = len(subject.output())
 
     subject.start()
-    subject.may_stop = True
+    rig.damaged.add(subject)
     rig.heal()
 
     assert rig.verify().consistent

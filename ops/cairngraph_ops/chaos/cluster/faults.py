@@ -104,8 +104,8 @@ def _corrupt(rig: Rig, random: Random) -> str:
     where = Random(random.random())  # how many draws this takes depends on the files
     path = where.choice(damage.files_in_use(rig.data(server_id)))
     harm(path, where)
+    rig.damaged.add(victim)
     victim.start()
-    victim.may_stop = True
     return f"{harm.__name__.replace('_', ' ')} in {path.relative_to(rig.root)}"
 
 

@@ -12,7 +12,9 @@ from typing import Final, TypeVar
 from cairngraph import GraphEngine, Verification
 from cairngraph.errors import CairnGraphError, Unavailable
 from cairngraph_core.model.slots import shard_of, slot_of
+from cairngraph_node.quarantine import has_damage_noted
 from cairngraph_node.server import ServerOptions
+from cairngraph_node.storage.files import DiskFiles
 from cairngraph_ops.chaos.cluster.orders import Conditions, Disk, NodeRole, RouterRole
 from cairngraph_ops.chaos.cluster.process import Process
 from cairngraph_ops.local.children import describe_exit
@@ -40,6 +42,7 @@ class Rig:
         self.log_max_bytes = log_max_bytes
         self.nodes: dict[int, Process] = {}
         self.retired: list[Process] = []
+        self.damaged: set[Process] = set()  # each may stop, whenever it comes to read the damage
         self._server_ids = itertools.count(1)
         for _ in range(NODES):
             self.new_node()
@@ -163,7 +166,9 @@ class Rig:
 
     def _require_excuse(self, process: Process) -> None:
         status = process.exit_status
-        if status is not None and not process.may_stop:
+        if process in self.damaged and has_damage_noted(DiskFiles(self.root / process.name)):
+            self.damaged.remove(process)
+        elif status is not None and not process.may_stop:
             last_words = process.output().strip().rpartition("\n")[2]
             raise Stuck(f"{process.name} {describe_exit(status)} for no good reason: {last_words}")
 

@@ -27,6 +27,7 @@ _FAULT_SECONDS: Final = (1.0, 6.0)
 _CALM_SECONDS: Final = 1.0
 _OVERLAY_CHANCE: Final = 0.3
 _SAMPLE_SECONDS: Final = 0.1
+_LOG_SLACK_BYTES: Final = 2 * 1024 * 1024  # for what is written while a small log is trimmed
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,9 +122,16 @@ class _Trial:
         finally:
             self._result.seconds = self._load.now()
         self._result.elections = self._terms() - terms
-        if self._result.elections and not self._plan.faults:
-            self._anomalies.append(Anomaly("election", "a group had one, with no fault"))
+        if not self._plan.faults:
+            self._require_calm()
         self._compare_replicas()
+
+    def _require_calm(self) -> None:
+        result = self._result
+        if result.elections:
+            self._anomalies.append(Anomaly("election", "a group had one, with no fault"))
+        if result.largest_log_bytes > 2 * result.log_max_bytes + _LOG_SLACK_BYTES:
+            self._anomalies.append(Anomaly("unbounded log", "trimming did not keep up"))
 
     def _compare_replicas(self) -> None:
         verification = self._rig.verify()
