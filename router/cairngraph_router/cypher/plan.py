@@ -112,6 +112,7 @@ class Seek(Step):
     variable: str
     ids: Expression
     edges: bool = False
+    alone: bool = False  # the statement reads nothing else, so it needs no snapshot
 
     def columns(self, incoming: Columns) -> Columns:
         return (*incoming, self.variable)
@@ -155,6 +156,7 @@ class Trails(Step):
     each: Expression | None  # must hold of every edge, which it sees as `hop.edge`
     shortest: Shortest | None = None  # only with `hop.into`
     whole: Expression | None = None  # what a trail must satisfy to count as the shortest
+    path: str | None = None  # the name by which `whole` sees the trail as a path
 
     def columns(self, incoming: Columns) -> Columns:
         return self.hop.columns(incoming)
@@ -289,11 +291,12 @@ class Merge(Step):
     writes = True
     match: Subplan
     create: Create
+    path: tuple[Item, ...]  # the pattern's own variable, if it has one
     on_create: tuple[Assignment, ...]
     on_match: tuple[Assignment, ...]
 
     def columns(self, incoming: Columns) -> Columns:
-        return self.create.columns(incoming)
+        return (*self.create.columns(incoming), *(item.name for item in self.path))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The syntax tree. Trees that differ only in where they stand in the text are equal."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import TypeAlias
@@ -173,8 +174,19 @@ class Direction(Enum):
 
 
 @dataclass(frozen=True)
-class NodePattern(Syntax):
+class Part(Syntax):
+    """A node or an edge of a pattern."""
+
     variable: str | None
+
+    @property
+    def name(self) -> str:
+        """Return the variable, which every part has once it is planned."""
+        return self.variable or ""
+
+
+@dataclass(frozen=True)
+class NodePattern(Part):
     labels: tuple[str, ...]
     any_label: bool  # the labels are alternatives, as in `:A|B`
     properties: MapOf | Parameter | None
@@ -188,8 +200,7 @@ class Hops:
 
 
 @dataclass(frozen=True)
-class EdgePattern(Syntax):
-    variable: str | None
+class EdgePattern(Part):
     types: tuple[str, ...]
     direction: Direction
     hops: Hops | None  # None for a single edge
@@ -210,6 +221,10 @@ class Pattern(Syntax):
     nodes: tuple[NodePattern, ...]
     edges: tuple[EdgePattern, ...]
     shortest: Shortest | None = None
+
+    @property
+    def parts(self) -> tuple[NodePattern | EdgePattern, ...]:
+        return (*self.nodes, *self.edges)
 
 
 @dataclass(frozen=True)
@@ -281,6 +296,13 @@ class Projection(Clause):
     limit: Expression | None = None
     where: Expression | None = None
 
+    def spelled_out(self, variables: Iterable[str]) -> tuple[Item, ...]:
+        """Return the items, with a `*` replaced by `variables`."""
+        if not self.star:
+            return self.items
+        names = sorted(set(variables).difference(item.name for item in self.items))
+        return (*(Item(name, Variable(name), at=self.at) for name in names), *self.items)
+
 
 @dataclass(frozen=True)
 class Yield(Syntax):
@@ -339,6 +361,15 @@ class Foreach(Clause):
 @dataclass(frozen=True)
 class Branch(Syntax):
     clauses: tuple[Clause, ...]
+
+    @property
+    def returns(self) -> bool:
+        return isinstance(last := self.clauses[-1], Projection) and last.final
+
+    @property
+    def imports(self) -> bool:
+        """Say whether it starts with a WITH, which in `CALL { ... }` sees the outer variables."""
+        return isinstance(first := self.clauses[0], Projection) and not first.final
 
 
 @dataclass(frozen=True)
