@@ -29,7 +29,8 @@ def serving(kit, shards):
             ],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(search_path)},
+            # Time zones come from the tzdata package, since machines differ on their history.
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(search_path), "PYTHONTZPATH": ""},
         )
         try:
             deadline = time.monotonic() + _START_SECONDS
@@ -44,9 +45,8 @@ def serving(kit, shards):
 
 def _register(step):
     """Make a procedure that answers with those rows of the step's table that match its input."""
-    from cairngraph_router.cypher.procedures.registry import Field, Procedure, register
-
     from cairngraph_core.cypher.values import Type
+    from cairngraph_router.cypher.procedures.registry import Field, Procedure, register
 
     def fields(text):
         return tuple(Field(name, Type[kind]) for name, kind in re.findall(r"(\w+) :: (\w+)", text))

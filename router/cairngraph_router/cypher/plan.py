@@ -4,7 +4,7 @@ A plan starts from one empty row. A subplan starts from a batch of the outer row
 imports and numbered in a first column, `ORIGIN`. Every step keeps that column, keeps rows in its
 order, and aggregates, sorts or counts each origin by itself. So a subquery runs once for a batch.
 
-Another package adds a step by subclassing `Step` and registering it with `operators.build`.
+Another package adds a step by subclassing `Step` and registering it with `pipeline.streaming`.
 """
 
 from dataclasses import dataclass
@@ -36,6 +36,10 @@ class Step(Tree):
     def columns(self, incoming: Columns) -> Columns:
         """Return the columns that leave this step, given those that enter it."""
         return incoming
+
+    def details(self) -> str:
+        """Say what it does, if it is a step that `explain` does not know."""
+        return ""
 
 
 Plan: TypeAlias = tuple[Step, ...]
@@ -236,6 +240,7 @@ class Call(Step):
     procedure: str
     arguments: tuple[Expression, ...]
     yields: tuple[Yield, ...]
+    at: int  # offset in the text
 
     def columns(self, incoming: Columns) -> Columns:
         return (*incoming, *(each.variable for each in self.yields))
@@ -258,6 +263,7 @@ class Reimport(Step):
     """Brings back imports of the subplan that a projection has dropped."""
 
     names: Columns
+    places: tuple[int, ...]  # of each in the rows from which the subplan starts
 
     def columns(self, incoming: Columns) -> Columns:
         return (*incoming, *self.names)
@@ -272,6 +278,13 @@ class Union(Step):
 
     def columns(self, incoming: Columns) -> Columns:
         return (*origin_of(incoming), *self.names)
+
+
+@dataclass(frozen=True)
+class Produce(Step):
+    """The last step of a statement. Loads the entities in its rows, unless it returns nothing."""
+
+    names: Columns
 
 
 @dataclass(frozen=True)

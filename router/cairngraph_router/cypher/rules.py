@@ -29,7 +29,9 @@ def filter_early(plan: p.Plan) -> p.Plan:
                 earlier = steps[index]
                 if isinstance(earlier, p.Filter):
                     continue
-                if not isinstance(earlier, _TRANSPARENT) or needed.intersection(earlier.columns(())):
+                if not isinstance(earlier, _TRANSPARENT) or needed.intersection(
+                    earlier.columns(())
+                ):
                     break
                 if isinstance(earlier, p.Apply) and p.writes(earlier):
                     break

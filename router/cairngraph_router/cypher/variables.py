@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeGuard
 
-from cairngraph_router.cypher import functions
+from cairngraph_core.cypher import functions
 from cairngraph_router.cypher import syntax as s
 from cairngraph_router.cypher.plan import Nested
 from cairngraph_router.cypher.trees import Tree, children, map_children, walk
@@ -66,10 +66,18 @@ def has_subquery(tree: Tree) -> bool:
 
 def is_random(tree: Tree) -> bool:
     """Say whether `tree` may give another value each time that it is evaluated."""
-    return any(
-        isinstance(found, s.FunctionCall) and found.name in ("rand", "randomuuid")
-        for found in walk(tree)
+    return any(map(_draws, walk(tree)))
+
+
+def is_constant(tree: Tree) -> bool:
+    """Say whether `tree` has one value for all the rows of a run."""
+    return not any(
+        isinstance(found, (s.Variable, *_SUBQUERIES)) or _draws(found) for found in walk(tree)
     )
+
+
+def _draws(tree: Tree) -> bool:
+    return isinstance(tree, s.FunctionCall) and tree.name in ("rand", "randomuuid")
 
 
 def conjuncts(predicate: s.Expression | None) -> list[s.Expression]:

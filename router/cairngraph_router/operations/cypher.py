@@ -1,75 +1,144 @@
 """Cypher statements."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing
-from typing import Protocol
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, nullcontext
 
 from cairngraph.errors import FailedPrecondition, InvalidArgument
 from cairngraph.limits import QUERY_MAX_BYTES, QUERY_MEMORY_DEFAULT_BYTES, QUERY_MEMORY_MAX_BYTES
 from cairngraph.v1 import graph_service_pb2 as pb
+from cairngraph.v1.query_pb2 import QueryStatistics
 from cairngraph.values import Properties, map_from_proto
-from cairngraph_core.cypher.values import Value
+from cairngraph_core.cypher.functions import Environment
+from cairngraph_core.model.slots import ID_SEED_BYTES
+from cairngraph_router.cypher.budget import Memory, Pacer
+from cairngraph_router.cypher.explain import describe_plan
+from cairngraph_router.cypher.graph import Graph
+from cairngraph_router.cypher.run import Run
+from cairngraph_router.cypher.statements import Program, compile_statement
+from cairngraph_router.cypher.syntax import CreateIndex, DropIndex, Mode
+from cairngraph_router.cypher.writer import Writer
 from cairngraph_router.operations.context import Context
 from cairngraph_router.operations.rows import Parts
+from cairngraph_router.transactions import schema
 from cairngraph_router.transactions.committer import Answer
 from cairngraph_router.transactions.transaction import Transaction
 
 
-class Program(Protocol):
-    columns: Sequence[str]
-    writes: bool
-
-    def run(
-        self,
-        transaction: Transaction,
-        parameters: Properties,
-        agent_metadata: Properties,
-        memory_limit_bytes: int,
-    ) -> AsyncGenerator[Sequence[Sequence[Value]]]: ...
-
-
-def _compile(request: pb.QueryRequest) -> Program:
-    raise FailedPrecondition("this version does not run Cypher statements")
-
-
 async def query(context: Context, request: pb.QueryRequest) -> AsyncIterator[pb.QueryResponse]:
     _check(request)
-    program = _compile(request)
-    parameters = map_from_proto(request.parameters)
-    memory_limit_bytes = request.memory_limit_bytes or QUERY_MEMORY_DEFAULT_BYTES
-
-    if not program.writes:
+    program = await compile_statement(
+        request.statement, context.router.host.offload, optimise=not request.disable_optimizer
+    )
+    if not isinstance(program, Program):
+        yield await _change_schema(context, request, program)
+    elif program.mode is Mode.EXPLAIN:
+        yield pb.QueryResponse(columns=program.columns, plan=describe_plan(program.plan, None))
+    elif program.writes:
+        for part in await _write(context, request, program):
+            yield part
+    else:
         parts = Parts(program.columns)
-        async with (
-            context.reading(_read_options(request)) as transaction,
-            aclosing(program.run(transaction, parameters, {}, memory_limit_bytes)) as batches,
-        ):
-            async for rows in batches:
-                for part in parts.add(rows):
+        async with context.reading(_read_options(request)) as transaction:
+            run = _begin(context, request, program, transaction, {})
+            async with aclosing(_fill(parts, program, run)) as filled:
+                async for part in filled:
                     yield part
             parts.last.timestamp = transaction.timestamp
         yield parts.last
-        return
 
-    if request.read_only or request.HasField("as_of"):
-        reason = "read_only" if request.read_only else "as_of"
-        raise InvalidArgument(f"a statement that writes cannot have {reason}", field=reason)
+
+async def _write(
+    context: Context, request: pb.QueryRequest, program: Program
+) -> list[pb.QueryResponse]:
+    _check_may_write(request)
 
     async def statement(
-        transaction: Transaction, metadata: Properties
+        transaction: Transaction, agent_metadata: Properties
     ) -> Answer[list[pb.QueryResponse]]:
-        parts = Parts(program.columns)
-        batches = program.run(transaction, parameters, metadata, memory_limit_bytes)
-        filled = [part async for rows in batches for part in parts.add(rows)]
+        run = _begin(context, request, program, transaction, agent_metadata)
+        parts, responses = Parts(program.columns), []
+        with transaction.buffer.savepoint() if request.options.transaction_id else nullcontext():
+            async with aclosing(_fill(parts, program, run)) as filled:
+                async for part in filled:
+                    run.memory.hold(part.ByteSize())
+                    responses.append(part)
+            await run.writer.finish()
+        parts.last.statistics.CopyFrom(QueryStatistics(**run.writer.counts))
 
         def answer(timestamp: int) -> list[pb.QueryResponse]:
             parts.commit(timestamp)
-            return [*filled, parts.last]
+            return [*responses, parts.last]
 
         return answer
 
-    for part in await context.write(request, statement):
-        yield part
+    return await context.write(request, statement)
+
+
+def _begin(
+    context: Context,
+    request: pb.QueryRequest,
+    program: Program,
+    transaction: Transaction,
+    agent_metadata: Properties,
+) -> Run:
+    parameters = map_from_proto(request.parameters)
+    program.check_parameters(parameters)
+    host, seed = context.router.host, transaction.ids.seed
+    if len(seed) > ID_SEED_BYTES:  # it may be run again, and its seed ends with the time
+        now_ns = int.from_bytes(seed[ID_SEED_BYTES:])
+    else:
+        now_ns, seed = host.clock.wall_ns(), host.random.randbytes(ID_SEED_BYTES)
+    memory = Memory(request.memory_limit_bytes or QUERY_MEMORY_DEFAULT_BYTES)
+    graph = Graph(context.router.backend, transaction, memory, writes=program.writes)
+    return Run(
+        text=program.text,
+        parameters=parameters,
+        environment=Environment(now_ns, seed, graph.node),
+        graph=graph,
+        memory=memory,
+        pacer=Pacer(host.clock),
+        writer=Writer(graph, agent_metadata),
+        profile={} if program.mode is Mode.PROFILE else None,
+    )
+
+
+async def _fill(parts: Parts, program: Program, run: Run) -> AsyncGenerator[pb.QueryResponse]:
+    """Run the program, and yield all the parts but the last."""
+    async with program.pipeline.run(run, [()]) as batches:
+        async for rows in batches:
+            for part in parts.add(rows):
+                yield part
+                await run.pacer.pause()
+    if run.profile is not None:
+        parts.last.plan.extend(describe_plan(program.plan, run.profile))
+
+
+async def _change_schema(
+    context: Context, request: pb.QueryRequest, command: CreateIndex | DropIndex
+) -> pb.QueryResponse:
+    _check_may_write(request)
+    if request.options.transaction_id:
+        raise FailedPrecondition("indexes and constraints cannot be changed inside a transaction")
+    router, tenant = context.router, context.tenant
+    context.doubt.unanswered += 1  # it takes several commits, and a deadline may fall between them
+    # An earlier attempt whose answer was lost may have done it already.
+    forgiving = request.options.resend
+    if isinstance(command, CreateIndex):
+        verb = "added"
+        changed = await schema.create_index(
+            *(router, tenant, command.name, command.label, command.properties),
+            unique=command.unique,
+            if_not_exists=command.if_not_exists or forgiving,
+        )
+    else:
+        verb = "removed"
+        changed = await schema.drop_index(
+            *(router, tenant, command.name),
+            unique=command.unique,
+            if_exists=command.if_exists or forgiving,
+        )
+    counted = f"{'constraints' if command.unique else 'indexes'}_{verb}"
+    return pb.QueryResponse(statistics=QueryStatistics(**{counted: int(changed)}))
 
 
 def _check(request: pb.QueryRequest) -> None:
@@ -84,6 +153,12 @@ def _check(request: pb.QueryRequest) -> None:
         )
     if request.HasField("as_of") and request.options.transaction_id:
         raise InvalidArgument("a transaction reads its own snapshot, not as_of", field="as_of")
+
+
+def _check_may_write(request: pb.QueryRequest) -> None:
+    if request.read_only or request.HasField("as_of"):
+        reason = "read_only" if request.read_only else "as_of"
+        raise InvalidArgument(f"a statement that writes cannot have {reason}", field=reason)
 
 
 def _read_options(request: pb.QueryRequest) -> pb.ReadOptions:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Final, cast
 
+from cairngraph.limits import QUERY_ROW_MAX_BYTES
 from cairngraph.v1 import graph_pb2, value_pb2
 from cairngraph.v1.graph_service_pb2 import QueryResponse
 from cairngraph.v1.query_pb2 import Cell
@@ -11,13 +12,11 @@ from cairngraph_core.cypher import faults
 from cairngraph_core.cypher.values import Node, Path, Relationship, Value
 from cairngraph_router.operations.outputs import PART_BYTES
 
-QUERY_ROW_MAX_BYTES: Final = 16 * 1024 * 1024
-
 _PART_ROWS: Final = 2048  # so that a part of small rows is small when it is decoded, too
 _CELL_BYTES: Final = 12  # at least what a number takes, with its tags
-# Protobuf parsers stop at 100 nested messages. A map takes three, and properties may take sixty.
-_DEPTH_MAX: Final = 30
-_ENTITY_DEPTH_MAX: Final = 10
+# Protobuf parsers stop at 100 nested messages. A list takes two, a map three, and properties sixty.
+_DEPTH_MAX: Final = 90
+_ENTITY_DEPTH_MAX: Final = 30
 
 
 class Parts:
@@ -59,7 +58,7 @@ class Parts:
         elif cls is float:
             cell.float_value = value
         elif cls is list or cls is dict:
-            room = self._fill_container(cell, value, room, depth + 1)
+            room = self._fill_container(cell, value, room, depth + (2 if cls is list else 3))
         elif cls is Node or cls is Relationship or cls is Path:
             room = self._fill_element(cell, value, room, depth)
         else:
@@ -69,7 +68,7 @@ class Parts:
 
     def _fill_container(self, cell: Cell, container: Value, room: int, depth: int) -> int:
         if depth > _DEPTH_MAX:
-            raise faults.too_large(f"a result's lists and maps are at most {_DEPTH_MAX} deep")
+            raise faults.too_large("a result's lists are nested at most 45 deep, and its maps 30")
         if type(container) is list:
             cell.list_value.SetInParent()
             add = cell.list_value.values.add
@@ -86,7 +85,7 @@ class Parts:
         self, cell: Cell, element: Node | Relationship | Path, room: int, depth: int
     ) -> int:
         if depth > _ENTITY_DEPTH_MAX:
-            raise faults.too_large(f"a result holds entities at most {_ENTITY_DEPTH_MAX} deep")
+            raise faults.too_large("a result holds entities at most 15 lists, or 10 maps, deep")
         if isinstance(element, Node):
             return room - self._fill_node(cell.node_value, element)
         if isinstance(element, Relationship):

@@ -1,6 +1,6 @@
 """Reads of many entities, with a transaction's own writes laid over its snapshot."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncGenerator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -58,7 +58,7 @@ async def find_nodes(transaction: Transaction, wanted: Filter, limit: int | None
 
 async def scan(
     transaction: Transaction, wanted: Filter
-) -> AsyncIterator[list[Version[NodeRecord]]]:
+) -> AsyncGenerator[list[Version[NodeRecord]]]:
     """Yield all the nodes that `wanted` admits, in batches and in no order."""
     nodes, predicate = transaction.buffer.nodes, compile_filter(wanted)
     _note_scan(transaction, wanted)
@@ -78,7 +78,7 @@ async def scan(
 
 async def expand(
     transaction: Transaction, node_ids: Iterable[str], step: Step
-) -> AsyncIterator[list[Link]]:
+) -> AsyncGenerator[list[Link]]:
     """Yield each node's edges, in batches and in no order.
 
     Validation covers the edges with their properties, and not the nodes at their ends.

@@ -33,19 +33,15 @@ from cairngraph_core.cypher.values.operators import (
     contains,
     ends_with,
     get_property,
-    has_label,
     is_in,
     list_slice,
-    logical_and,
-    logical_not,
-    logical_or,
     logical_xor,
     starts_with,
     subscript,
     truth,
 )
 from cairngraph_core.cypher.values.patterns import matches
-from cairngraph_core.cypher.values.sizes import check_list_size, check_nesting, size_of
+from cairngraph_core.cypher.values.sizes import check_list_size, entities_in, size_of
 from cairngraph_core.cypher.values.text import to_text
 from cairngraph_core.cypher.values.types import Type, Value, describe, type_of
 
@@ -60,24 +56,20 @@ __all__ = [
     "as_list",
     "check_int64",
     "check_list_size",
-    "check_nesting",
     "contains",
     "describe",
     "divide",
     "ends_with",
+    "entities_in",
     "equals",
     "get_property",
     "greater",
     "greater_or_equal",
     "grouping_key",
-    "has_label",
     "is_in",
     "less",
     "less_or_equal",
     "list_slice",
-    "logical_and",
-    "logical_not",
-    "logical_or",
     "logical_xor",
     "matches",
     "modulo",

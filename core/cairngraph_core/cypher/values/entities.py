@@ -18,6 +18,7 @@ class Node(msgspec.Struct, eq=False, weakref=True):
     record: NodeRecord | None = None
     timestamp: int = 0  # of the commit that wrote the record; 0 if that is this transaction's
     deleted: bool = False
+    record_bytes: int = 0  # about what the record takes in memory
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -48,6 +49,7 @@ class Relationship(msgspec.Struct, eq=False, weakref=True):
     record: EdgeRecord | None = None
     timestamp: int = 0
     deleted: bool = False
+    record_bytes: int = 0  # about what the record takes in memory
 
     @property
     def properties(self) -> Properties:

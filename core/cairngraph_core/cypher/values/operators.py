@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from cairngraph_core.cypher import faults
 from cairngraph_core.cypher.values.comparison import equals
 from cairngraph_core.cypher.values.components import component
-from cairngraph_core.cypher.values.entities import Node, Relationship
 from cairngraph_core.cypher.values.types import ENTITIES, LISTS, TEMPORALS, Value, describe
 
 
@@ -14,20 +13,6 @@ def truth(value: Value) -> bool | None:
     if value is True or value is False or value is None:
         return value
     raise faults.type_error(f"expected a boolean, but got {describe(value)}")
-
-
-def logical_not(operand: Value) -> bool | None:
-    return None if truth(operand) is None else not operand
-
-
-def logical_and(left: Value, right: Value) -> bool | None:
-    both = truth(left), truth(right)
-    return False if False in both else None if None in both else True
-
-
-def logical_or(left: Value, right: Value) -> bool | None:
-    both = truth(left), truth(right)
-    return True if True in both else None if None in both else False
 
 
 def logical_xor(left: Value, right: Value) -> bool | None:
@@ -110,14 +95,3 @@ def list_slice(items: Value, start: Value = 0, end: Value = 2**63 - 1) -> Value:
         if type(bound) is not int:
             raise faults.type_error(f"a list is sliced by integers, not by {describe(bound)}")
     return as_list(items)[start:end]
-
-
-def has_label(subject: Value, label: str) -> bool | None:
-    """`subject:label`. A relationship's one label is its type."""
-    if type(subject) is Node:
-        return label in subject.labels
-    if type(subject) is Relationship:
-        return label == subject.type
-    if subject is None:
-        return None
-    raise faults.type_error(f"{describe(subject)} has no labels")

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Final
 
 from cairngraph.limits import QUERY_MAX_CLAUSES
+from cairngraph_core.cypher.faults import at_compile_time
+from cairngraph_core.cypher.values import Type
 from cairngraph_router.cypher import procedures
 from cairngraph_router.cypher import syntax as s
 from cairngraph_router.cypher.analysis import expressions, patterns, projections
 from cairngraph_router.cypher.analysis.scope import Scope
-from cairngraph_router.cypher.faults import at_compile_time
 from cairngraph_router.cypher.trees import walk
-from cairngraph_router.cypher.values import Type
 
 _WRITING: Final = (s.Create, s.Merge, s.Update, s.Delete, s.Foreach)
 

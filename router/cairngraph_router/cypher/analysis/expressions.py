@@ -4,13 +4,13 @@ from functools import reduce
 from operator import or_
 from typing import Final
 
-from cairngraph_router.cypher import functions
+from cairngraph_core.cypher import functions
+from cairngraph_core.cypher.faults import at_compile_time
+from cairngraph_core.cypher.values import Type, type_of
 from cairngraph_router.cypher import syntax as s
 from cairngraph_router.cypher.analysis import clauses, patterns
 from cairngraph_router.cypher.analysis.scope import Scope
-from cairngraph_router.cypher.faults import at_compile_time
 from cairngraph_router.cypher.trees import walk
-from cairngraph_router.cypher.values import Type, type_of
 from cairngraph_router.cypher.variables import aggregates_in
 
 _HAS_PROPERTIES: Final = Type.ENTITY | Type.MAP | Type.TEMPORAL

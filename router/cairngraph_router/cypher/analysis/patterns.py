@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from cairngraph.limits import QUERY_MAX_PATTERN_PARTS
+from cairngraph_core.cypher.values import Type
 from cairngraph_router.cypher import syntax as s
 from cairngraph_router.cypher.analysis import expressions
 from cairngraph_router.cypher.analysis.scope import Scope
-from cairngraph_router.cypher.values import Type
 
 
 def check_matched(patterns: Sequence[s.Pattern], scope: Scope) -> None:

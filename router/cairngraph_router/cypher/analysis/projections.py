@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 
+from cairngraph_core.cypher.values import Type
 from cairngraph_router.cypher import syntax as s
 from cairngraph_router.cypher.analysis import expressions
 from cairngraph_router.cypher.analysis.scope import Scope
 from cairngraph_router.cypher.trees import Tree, children
-from cairngraph_router.cypher.values import Type
 from cairngraph_router.cypher.variables import (
     aggregates_in,
     bound_by,

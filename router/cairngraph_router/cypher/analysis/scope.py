@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from cairngraph.errors import CairnGraphError
-from cairngraph_router.cypher.faults import syntax_error
+from cairngraph_core.cypher.faults import syntax_error
+from cairngraph_core.cypher.values import Type
 from cairngraph_router.cypher.syntax import Syntax
-from cairngraph_router.cypher.values import Type
 
 
 @dataclass(slots=True)

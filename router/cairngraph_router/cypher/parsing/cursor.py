@@ -5,7 +5,7 @@ from typing import Final, TypeVar
 
 from cairngraph.errors import CairnGraphError
 from cairngraph.limits import QUERY_MAX_DEPTH
-from cairngraph_router.cypher.faults import syntax_error
+from cairngraph_core.cypher.faults import syntax_error
 from cairngraph_router.cypher.parsing.lexer import Kind, Token, tokenize
 
 T = TypeVar("T")

@@ -210,7 +210,8 @@ def _function_call(cursor: Cursor) -> s.Expression:
 def _case(cursor: Cursor) -> s.Case:
     at = cursor.advance().at
     subject = None if cursor.token.key == "WHEN" else expression(cursor)
-    conditions, results = [], []
+    conditions: list[s.Expression] = []
+    results: list[s.Expression] = []
     while not results or cursor.token.key == "WHEN":
         cursor.expect("WHEN")
         conditions.append(expression(cursor))

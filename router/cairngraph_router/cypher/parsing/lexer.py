@@ -5,7 +5,7 @@ import re
 from enum import Enum, auto
 from typing import Any, Final, NamedTuple
 
-from cairngraph_router.cypher.faults import syntax_error
+from cairngraph_core.cypher.faults import syntax_error
 
 
 class Kind(Enum):
@@ -54,7 +54,9 @@ def tokenize(text: str) -> list[Token]:
         group = match.lastgroup or ""
         source, (at, end) = match[group], match.span(group)
         if group == "word":
-            tokens.append(Token(Kind.NAME, source.upper() if source.isascii() else "", source, at, end))
+            tokens.append(
+                Token(Kind.NAME, source.upper() if source.isascii() else "", source, at, end)
+            )
         elif group == "symbol":
             tokens.append(Token(Kind.SYMBOL, source, source, at, end))
         elif group == "number":

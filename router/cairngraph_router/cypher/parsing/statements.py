@@ -13,6 +13,7 @@ _LISTINGS: Final = {
     "CONSTRAINT": "db.constraints",
     "CONSTRAINTS": "db.constraints",
     "PROCEDURES": "db.procedures",
+    "FUNCTIONS": "db.functions",
 }
 
 
@@ -44,7 +45,7 @@ def _body(cursor: Cursor) -> s.Query | s.CreateIndex | s.DropIndex:
     if cursor.accept("SHOW"):
         cursor.accept("ALL")
         if cursor.token.key not in _LISTINGS:
-            raise cursor.unexpected("INDEXES, CONSTRAINTS or PROCEDURES")
+            raise cursor.unexpected("INDEXES, CONSTRAINTS, PROCEDURES or FUNCTIONS")
         listing = clauses.yielding(cursor, _LISTINGS[cursor.advance().key], (), at)
         return s.Query((s.Branch((listing, *clauses.clauses(cursor)), at=at),), at=at)
     return clauses.query(cursor)

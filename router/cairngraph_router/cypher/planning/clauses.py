@@ -72,7 +72,8 @@ def _add_clause(draft: Draft, clause: s.Clause) -> None:
         case s.Unwind(source, variable):
             draft.add(p.Unwind(subqueries.planned(source, draft), variable))
         case s.CallProcedure(name, arguments, yields, where):
-            draft.add(p.Call(name, subqueries.planned(arguments or (), draft), yields or ()))
+            given = subqueries.planned(arguments or (), draft)
+            draft.add(p.Call(name, given, yields or (), clause.at))
             draft.keep(conjuncts(subqueries.planned(where, draft)))
         case s.CallSubquery():
             _add_call_subquery(draft, clause)
@@ -86,10 +87,20 @@ def _add_clause(draft: Draft, clause: s.Clause) -> None:
             draft.add(p.Update(subqueries.planned(assignments, draft)))
         case s.Delete(targets, detach):
             draft.add(p.Delete(subqueries.planned(targets, draft), detach))
-        case s.Foreach(variable, source, body):
-            inner = draft.inner(subqueries.imports_of(clause, draft.variables))
-            _add_clauses(inner, (s.Unwind(source, variable), *body))
-            draft.add(p.Apply(inner.as_subplan(), None))
+        case s.Foreach():
+            _add_foreach(draft, clause)
+
+
+def _add_foreach(draft: Draft, loop: s.Foreach) -> None:
+    inner = draft.inner(subqueries.imports_of(loop, draft.variables))
+    _add_clause(inner, s.Unwind(loop.source, loop.variable))
+    if len(loop.clauses) == 1:
+        _add_clauses(inner, loop.clauses)
+    else:  # all of them for one item, before any for the next
+        body = inner.inner(inner.variables)
+        _add_clauses(body, loop.clauses)
+        inner.add(p.Apply(body.as_subplan(), None))
+    draft.add(p.Apply(inner.as_subplan(), None))
 
 
 def _add_call_subquery(draft: Draft, call: s.CallSubquery) -> None:

@@ -62,7 +62,9 @@ class _Matcher:
         for pattern in patterns:
             for node in pattern.nodes:
                 self._take_node(node)
-            for left, edge, right in zip(pattern.nodes, pattern.edges, pattern.nodes[1:], strict=False):
+            for left, edge, right in zip(
+                pattern.nodes, pattern.edges, pattern.nodes[1:], strict=False
+            ):
                 self._links.append(_Link(left.name, edge.name, right.name, edge, pattern))
                 if not edge.hops and not pattern.shortest:
                     self._predicates += _conditions(edge)

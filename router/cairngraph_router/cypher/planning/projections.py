@@ -60,4 +60,4 @@ def _project(draft: Draft, items: tuple[s.Item, ...]) -> None:
 
 def _reimport(draft: Draft) -> None:
     if dropped := tuple(name for name in draft.outer if name not in draft.columns):
-        draft.add(p.Reimport(dropped))
+        draft.add(p.Reimport(dropped, tuple(1 + draft.imports.index(name) for name in dropped)))

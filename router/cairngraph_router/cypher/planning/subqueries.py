@@ -37,8 +37,6 @@ def imports_of(tree: Tree, visible: Collection[str]) -> list[str]:
 def _subquery(subquery: s.Subquery, draft: Draft, more: Collection[str]) -> p.Nested:
     inner = draft.inner(imports_of(subquery, [*draft.variables, *more]))
     clauses.add_query(inner, subquery.query)
-    if subquery.kind == "EXISTS":
-        inner.add(p.Slice(None, s.Literal(1)))
     return p.Nested(subquery.kind, inner.as_subplan(), at=subquery.at)
 
 

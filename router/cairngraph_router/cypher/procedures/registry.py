@@ -4,8 +4,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Final, TypeAlias
 
+from cairngraph_core.cypher.values import Type
 from cairngraph_router.cypher.run import Row, Run
-from cairngraph_router.cypher.values import Type
 
 # Takes the arguments of a batch of calls, and returns the rows of each.
 Body: TypeAlias = Callable[[Run, list[Row]], Awaitable[list[list[Row]]]]

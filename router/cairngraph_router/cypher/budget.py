@@ -1,0 +1,79 @@
+"""What keeps one statement from harming others: a bound on its memory, and turns at the loop."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Final
+
+from cairngraph.errors import QueryFault, ResourceExhausted
+from cairngraph_core.cypher.values import Value, size_of
+from cairngraph_core.host import Clock
+
+_TURN_NS: Final = 500_000  # another call takes several rounds of the loop, and waits this in each
+_BATCH_SHARE: Final = 8
+_OUT_OF_MEMORY: Final = QueryFault("ResourceError", "MemoryLimitExceeded", at_runtime=True)
+
+
+class BatchTooLarge(ResourceExhausted):
+    """The work on one batch does not fit in memory. With fewer rows at a time, it may."""
+
+
+class Memory:
+    """An estimate of the bytes that a statement keeps alive.
+
+    Attributes:
+        held: What operators keep from one batch to the next.
+        scratch: What was made for the batches under way. It is a stack: whoever knows that some
+            work is over puts back the figure from before that work.
+    """
+
+    __slots__ = ("held", "limit", "scratch")
+
+    def __init__(self, limit_bytes: int) -> None:
+        self.limit = limit_bytes
+        self.held = 0
+        self.scratch = 0
+
+    def hold(self, size: int) -> None:
+        if self.held + size > self.limit:
+            raise ResourceExhausted(self._advice(), query=_OUT_OF_MEMORY)
+        self.held += size
+
+    def use(self, size: int) -> None:
+        self.check(size)
+        self.scratch += size
+
+    def check(self, size: int) -> None:
+        """See that there is room for what is gathered from a subplan, which resets `scratch`."""
+        if self.held + self.scratch + size > self.limit:
+            raise BatchTooLarge(self._advice(), query=_OUT_OF_MEMORY)
+
+    def use_for(self, values: Sequence[Value]) -> None:
+        self.use(size_of(values, self.limit))
+
+    def leave_room(self, size: int) -> None:
+        """Have a batch of several rows split if it takes so much that later steps may starve."""
+        if size > self.limit // _BATCH_SHARE:
+            raise BatchTooLarge(self._advice(), query=_OUT_OF_MEMORY)
+
+    def _advice(self) -> str:
+        return (
+            f"the statement needs more than its {self.limit / 2**20:.4g} MiB of memory; sort,"
+            " collect or write less at once, or raise memory_limit_bytes"
+        )
+
+
+class Pacer:
+    """Shares the event loop. A pause is also where a deadline or a cancellation takes effect."""
+
+    __slots__ = ("_due_at_ns", "now_ns")
+
+    def __init__(self, clock: Clock) -> None:
+        self.now_ns = clock.monotonic_ns
+        self._due_at_ns = self.now_ns() + _TURN_NS
+
+    def is_due(self) -> bool:
+        return self.now_ns() > self._due_at_ns
+
+    async def pause(self) -> None:
+        await asyncio.sleep(0)
+        self._due_at_ns = self.now_ns() + _TURN_NS
