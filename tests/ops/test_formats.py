@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cairngraph.temporal import Date, DateTime, Duration, LocalDateTime, LocalTime, Time
-from cairngraph_ops.formats import columns, formulas, iso8601, tagged
+from cairngraph.errors import InvalidArgument
+from cairngraph.temporal import Date, DateTime, LocalDateTime
+from cairngraph_ops.formats import columns, formulas, tagged, temporals
 from graph_files.values import exactly, names, values
 
 
@@ -42,27 +43,24 @@ def test_escaping_is_safe_and_is_undone_exactly(text):
 
 
 @pytest.mark.parametrize(
-    ("value", "text"),
+    ("text", "value"),
     [
-        (Date(19_782), "2024-02-29"),
-        (Date(-719_529), "-0001-12-31"),
-        (Date(365_241_780_471), "+999999999-12-31"),
-        (LocalTime(1), "00:00:00.000000001"),
-        (Time(3600 * 10**9, -5430), "01:00:00-01:30:30"),
-        (LocalDateTime(-1, 500_000_000), "1969-12-31T23:59:59.5"),
-        (DateTime(0, 0, 3600, "Europe/Oslo"), "1970-01-01T01:00:00+01:00[Europe/Oslo]"),
-        (Duration(14, -3, 3661, 0), "P1Y2M-3DT1H1M1S"),
-        (Duration(0, 0, -1, 750_000_000), "PT-0.25S"),
-        (Duration(0, 0, 0, 0), "PT0S"),
+        ("2024-02-29", Date(19_782)),
+        ("2024/2/29", Date(19_782)),
+        ("1970/01/01 00:00:01.5", LocalDateTime(1, 500_000_000)),
+        ("1970-01-01 00:00:00 UTC", DateTime(0, 0, 0)),
+        ("1970-01-01T01:00[Europe/Oslo]", DateTime(0, 0, 3600, "Europe/Oslo")),
+        ("1970-01-01T02:00+02:00[Europe/Oslo]", DateTime(0, 0, 7200, "Europe/Oslo")),
     ],
 )
-def test_temporal_text(value, text):
-    assert iso8601.to_text(value) == text
-    assert tagged.loads(tagged.dumps(value)) == value
+def test_the_text_shows_the_type_of_a_date(text, value):
+    assert temporals.parse_date(text) == value
 
 
-def test_a_zone_alone_gives_the_offset():
-    assert iso8601.parse_datetime("2024-07-01 12:00[Europe/Oslo]").offset_seconds == 7200
+@pytest.mark.parametrize("text", ["2024", "45351", "2024-02", "01/02/2024", "2023-02-29"])
+def test_what_is_not_plainly_a_date_is_refused(text):
+    with pytest.raises(InvalidArgument):
+        temporals.parse_date(text)
 
 
 @settings(derandomize=True, deadline=None, max_examples=200)

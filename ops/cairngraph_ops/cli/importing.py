@@ -2,11 +2,14 @@
 
 import codecs
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Final
 
 import typer
 
 from cairngraph_ops.cli import options
+
+_COLUMNS: Final = "Columns"
+_TEXT: Final = "How the text is written"
 
 
 def _check_encoding(name: str) -> str:
@@ -17,69 +20,147 @@ def _check_encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def _check_delimiter(text: str | None) -> str | None:
+    text = "\t" if text in ("tab", r"\t") else text
+    if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n'):
+        raise typer.BadParameter("must be one ASCII character other than a quote, or 'tab'")
+    return text
+
+
+def _check_thousands(text: str | None) -> str | None:
+    if text not in (None, ",", ".", " ", "'"):
+        raise typer.BadParameter("must be a comma, a point, a space or an apostrophe")
+    return text
+
+
+def _flag(name: str, metavar: str | None, text: str, panel: str | None = None, **more: Any) -> Any:
+    more.setdefault("envvar", f"CAIRNGRAPH_{name.upper().replace('-', '_')}")
+    return typer.Option(f"--{name}", metavar=metavar, help=text, rich_help_panel=panel, **more)
+
+
+def _key_flag(role: str, what: str) -> Any:
+    return _flag(f"{role}-column", "NAME", f"The column with each {what}.", _COLUMNS)
+
+
 def import_files(
     at: options.At,
     nodes: Annotated[
         list[Path] | None,
-        typer.Option(
-            envvar="CAIRNGRAPH_NODE_FILES", metavar="FILE", help="A CSV file of nodes; may repeat."
-        ),
+        _flag("nodes", "FILE", "A file of nodes; may repeat.", envvar="CAIRNGRAPH_NODE_FILES"),
     ] = None,
     edges: Annotated[
         list[Path] | None,
-        typer.Option(
-            envvar="CAIRNGRAPH_EDGE_FILES", metavar="FILE", help="A CSV file of edges; may repeat."
-        ),
+        _flag("edges", "FILE", "A file of edges; may repeat.", envvar="CAIRNGRAPH_EDGE_FILES"),
     ] = None,
-    tenant: Annotated[
-        str | None,
-        typer.Option(envvar="CAIRNGRAPH_TENANT", metavar="NAME", help="Whose graph to write."),
-    ] = None,
-    label: Annotated[
-        str | None,
-        typer.Option(envvar="CAIRNGRAPH_LABEL", metavar="NAME", help="For nodes that have none."),
-    ] = None,
+    tenant: Annotated[str | None, _flag("tenant", "NAME", "Whose graph to write.")] = None,
+    label: Annotated[str | None, _flag("label", "NAME", "For nodes that have none.")] = None,
     edge_type: Annotated[
-        str | None,
-        typer.Option(
-            envvar="CAIRNGRAPH_EDGE_TYPE", metavar="NAME", help="For edges that have none."
-        ),
+        str | None, _flag("edge-type", "NAME", "For edges that have none.")
+    ] = None,
+    import_id: Annotated[
+        str, _flag("import-id", "TEXT", "Rows written under this id in the last day are skipped.")
+    ] = "",
+    id_column: Annotated[str | None, _key_flag("id", "node's id")] = None,
+    generate_ids: Annotated[
+        bool, _flag("generate-ids", None, "Give nodes new ids, and need no id column.", _COLUMNS)
+    ] = False,
+    label_column: Annotated[str | None, _key_flag("label", "node's labels")] = None,
+    source_column: Annotated[str | None, _key_flag("source", "edge's source")] = None,
+    target_column: Annotated[str | None, _key_flag("target", "edge's target")] = None,
+    type_column: Annotated[str | None, _key_flag("type", "edge's type")] = None,
+    edge_id_column: Annotated[str | None, _key_flag("edge-id", "edge's id")] = None,
+    rename: Annotated[
+        list[str] | None, _flag("rename", "NAME=NEW", "Rename a column; may repeat.", _COLUMNS)
+    ] = None,
+    column_type: Annotated[
+        list[str] | None,
+        _flag("column-type", "NAME=TYPE", "Give a column a type; may repeat.", _COLUMNS),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, _flag("ignore", "NAME", "Leave a column out; may repeat.", _COLUMNS)
     ] = None,
     encoding: Annotated[
         str,
-        typer.Option(
-            envvar="CAIRNGRAPH_ENCODING",
-            metavar="NAME",
-            callback=_check_encoding,
-            help="For files with no byte order mark.",
-        ),
+        _flag("encoding", "NAME", "Without a byte order mark.", _TEXT, callback=_check_encoding),
     ] = "utf-8",
+    delimiter: Annotated[
+        str | None,
+        _flag("delimiter", "CHAR", "If not , ; | or tab.", _TEXT, callback=_check_delimiter),
+    ] = None,
+    skip_lines: Annotated[
+        int, _flag("skip-lines", "N", "Lines to pass over at the top.", _TEXT, min=0)
+    ] = 0,
+    no_quotes: Annotated[bool, _flag("no-quotes", None, 'A " is ordinary text.', _TEXT)] = False,
+    null: Annotated[
+        list[str] | None, _flag("null", "TEXT", "A cell that means no value; may repeat.", _TEXT)
+    ] = None,
     decimal_comma: Annotated[
-        bool,
-        typer.Option(
-            "--decimal-comma", envvar="CAIRNGRAPH_DECIMAL_COMMA", help="Read 1,5 as one and a half."
-        ),
+        bool, _flag("decimal-comma", None, "Read 1,5 as one and a half.", _TEXT)
     ] = False,
-    import_id: Annotated[
-        str,
-        typer.Option(
-            envvar="CAIRNGRAPH_IMPORT_ID",
-            metavar="TEXT",
-            help="Rows written under this id in the last 24 hours are skipped.",
-        ),
-    ] = "",
+    thousands: Annotated[
+        str | None,
+        _flag("thousands", "CHAR", "What separates thousands.", _TEXT, callback=_check_thousands),
+    ] = None,
+    date_format: Annotated[
+        str | None, _flag("date-format", "FORMAT", "Of dates, such as %d/%m/%Y.", _TEXT)
+    ] = None,
+    unescape: Annotated[
+        bool, _flag("unescape", None, "Undo the formula escaping of `query --format csv`.", _TEXT)
+    ] = False,
 ) -> None:
-    """Load nodes and edges from CSV files. If it stops, run it again: no row is written twice."""
+    """Load nodes and edges from CSV, TSV, JSON Lines or Parquet files, with gzip or without.
+
+    If it stops, run it again: no row is written twice.
+    """
     if not nodes and not edges:
         raise typer.BadParameter("give at least one file, after --nodes or --edges")
-    from cairngraph_ops.importer.csv.source import CsvOptions, CsvSource
+    if thousands == ("," if decimal_comma else "."):
+        raise typer.BadParameter("is also the decimal mark", param_hint="--thousands")
+    from cairngraph_ops.formats.columns import Kind
+    from cairngraph_ops.importer.numbers import Notation
+    from cairngraph_ops.importer.options import Options, Role
     from cairngraph_ops.importer.run import run_import
+    from cairngraph_ops.importer.titles import parse_type
 
-    csv = CsvOptions(encoding, decimal_comma, label, edge_type)
-    run_import(
-        at,
-        tenant,
-        import_id,
-        nodes=[CsvSource(path, csv, edges=False) for path in nodes or []],
-        edges=[CsvSource(path, csv, edges=True) for path in edges or []],
+    types = {}
+    for name, text in _pairs(column_type, "--column-type").items():
+        if (cell_type := parse_type(text)) is None:
+            problem = f"{text!r} is not one of {', '.join(Kind)}"
+            raise typer.BadParameter(problem, param_hint="--column-type")
+        types[name] = cell_type
+    key_columns = {
+        Role.ID: id_column,
+        Role.LABELS: label_column,
+        Role.SOURCE: source_column,
+        Role.TARGET: target_column,
+        Role.TYPE: type_column,
+        Role.EDGE_ID: edge_id_column,
+    }
+    given = Options(
+        label=label,
+        edge_type=edge_type,
+        generate_ids=generate_ids,
+        key_columns={role: name for role, name in key_columns.items() if name is not None},
+        renames=_pairs(rename, "--rename"),
+        types=types,
+        ignored=ignore or (),
+        encoding=encoding,
+        delimiter=delimiter,
+        skip_lines=skip_lines,
+        quotes=not no_quotes,
+        nulls=null or (),
+        notation=Notation.from_flags(decimal_comma, thousands),
+        date_format=date_format,
+        unescape=unescape,
     )
+    run_import(at, tenant, import_id, nodes or [], edges or [], given)
+
+
+def _pairs(texts: list[str] | None, flag: str) -> dict[str, str]:
+    pairs = {}
+    for text in texts or []:
+        name, equals, value = text.rpartition("=")
+        if not equals or not value:
+            raise typer.BadParameter(f"{text!r} is not NAME=VALUE", param_hint=flag)
+        pairs[name] = value
+    return pairs

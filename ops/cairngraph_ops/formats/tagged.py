@@ -16,9 +16,10 @@ from typing import Any, Final
 import msgspec
 
 from cairngraph.errors import InvalidArgument
+from cairngraph.iso8601 import format_temporal
 from cairngraph.temporal import Date, DateTime, Duration, LocalDateTime, LocalTime, Temporal, Time
 from cairngraph.values import Value, Vector
-from cairngraph_ops.formats import iso8601
+from cairngraph_ops.formats import temporals
 
 _TEMPORAL_TAGS: Final[dict[type, str]] = {
     Date: "$date",
@@ -33,10 +34,10 @@ _READERS: Final[dict[str, tuple[type, Callable[[Any], Value]]]] = {
     "$bytes": (str, lambda text: base64.b64decode(text, validate=True)),
     "$float": (str, float),
     "$vector": (list, Vector),
-    "$date": (str, iso8601.parse_date),
-    "$time": (str, iso8601.parse_time),
-    "$datetime": (str, iso8601.parse_datetime),
-    "$duration": (str, iso8601.parse_duration),
+    "$date": (str, temporals.parse_date),
+    "$time": (str, temporals.parse_time),
+    "$datetime": (str, temporals.parse_datetime),
+    "$duration": (str, temporals.parse_duration),
 }
 
 
@@ -76,7 +77,7 @@ def _tagged(value: Value) -> object:
     if isinstance(value, bytes):
         return {"$bytes": base64.b64encode(value).decode()}
     if isinstance(value, Temporal):
-        return {_TEMPORAL_TAGS[type(value)]: iso8601.to_text(value)}
+        return {_TEMPORAL_TAGS[type(value)]: format_temporal(value)}
     return None
 
 

@@ -5,18 +5,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from cairngraph.errors import InvalidArgument
-
 
 @dataclass(frozen=True)
 class Nodes:
-    node_ids: list[str]
+    node_ids: list[str] | None  # None has them generated
     labels: list[list[str]]  # for each row
 
 
 @dataclass(frozen=True)
 class Edges:
-    edge_ids: list[str] | None  # None has them generated
+    edge_ids: list[str] | None
     edge_types: list[str]
     source_ids: list[str]
     target_ids: list[str]
@@ -34,6 +32,8 @@ class Batch:
     path: Path
     # The line, from 1, on which each row starts.
     lines: Sequence[int]
+    # What `lines` counts: "row" in a file that has no lines.
+    unit: str = "line"
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,8 @@ class Survey:
     row_count: int
     # What was decided for the user, such as the types of columns.
     notes: list[str]
+    # Those of `Options.named_columns` that the file has.
+    named_columns: set[str]
 
 
 class Source(Protocol):
@@ -52,11 +54,7 @@ class Source(Protocol):
     def path(self) -> Path: ...
 
     def survey(self) -> Survey:
-        """Read the whole file and write nothing. Raises InvalidArgument for the first bad row."""
+        """Read the whole file and write nothing. Raises InvalidArgument for bad rows."""
 
     def batches(self) -> Iterator[Batch]:
         """Read the surveyed file again, a batch at a time."""
-
-
-def bad_line(path: Path, line: int, problem: str) -> InvalidArgument:
-    return InvalidArgument(f"{path}, line {line}: {problem}")

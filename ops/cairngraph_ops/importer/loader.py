@@ -71,7 +71,8 @@ class Loader:
         if isinstance(rows, Nodes):
             node_ids = engine.add_nodes(
                 rows.node_ids,
-                rows.labels[0] if _is_uniform(rows.labels) else rows.labels,
+                # Without ids, only the labels say how many rows there are.
+                rows.labels[0] if rows.node_ids and _is_uniform(rows.labels) else rows.labels,
                 batch.properties,
                 request_id=request_id,
                 timeout_seconds=_BATCH_TIMEOUT_SECONDS,
@@ -95,11 +96,17 @@ def _is_uniform(column: list[str] | list[list[str]]) -> bool:
 
 def _located(error: errors.CairnGraphError, batch: Batch) -> errors.CairnGraphError:
     row = error.row if error.row is not None else _row_naming(error.entity_id, batch)
-    first, last = batch.lines[0], batch.lines[-1]
-    where = f"lines {first} to {last}" if row is None else f"line {batch.lines[row]}"
+    first, last, unit = batch.lines[0], batch.lines[-1], batch.unit
+    where = f"{unit}s {first} to {last}" if row is None else f"{unit} {batch.lines[row]}"
     problem = error.message.removeprefix(f"row {row}: ")
     if isinstance(error, errors.OutcomeUnknown):
         problem = "the server stopped answering, and these rows may or may not be in"
+    elif error.field == "request_id":
+        problem = (
+            "an import wrote these rows in the last 24 hours, with other flags or column types. "
+            "To write them anew, pass a new --import-id"
+        )
+        return type(error)(f"{batch.path}, {where}: {problem}")
     return type(error)(
         f"{batch.path}, {where}: {problem}. Earlier batches stay in the graph; "
         "run the same command again to go on, and they are not repeated"
@@ -109,7 +116,7 @@ def _located(error: errors.CairnGraphError, batch: Batch) -> errors.CairnGraphEr
 def _row_naming(entity_id: str, batch: Batch) -> int | None:
     rows = batch.rows
     if isinstance(rows, Nodes):
-        columns = [rows.node_ids]
+        columns = [rows.node_ids or []]
     else:
         columns = [rows.source_ids, rows.target_ids, rows.edge_ids or []]
     return min((column.index(entity_id) for column in columns if entity_id in column), default=None)

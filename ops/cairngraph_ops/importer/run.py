@@ -2,30 +2,32 @@
 
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from cairngraph import GraphEngine
+from cairngraph.errors import InvalidArgument
 from cairngraph_ops.importer.batches import Source
 from cairngraph_ops.importer.loader import Loader
+from cairngraph_ops.importer.options import Options
+from cairngraph_ops.importer.sources import open_source
 
 
 def run_import(
     target: str,
     tenant: str | None,
     import_id: str,
-    nodes: Sequence[Source],
-    edges: Sequence[Source],
+    node_files: Sequence[Path],
+    edge_files: Sequence[Path],
+    options: Options,
 ) -> None:
     started = time.monotonic()
     console = Console(stderr=True)
-    row_count = 0
-    for source in (*nodes, *edges):
-        with console.status("Checking the files"):
-            survey = source.survey()
-        row_count += survey.row_count
-        print("; ".join([f"{source.path}: {_count(survey.row_count, 'row')}", *survey.notes]))
+    nodes = [open_source(path, options, edges=False) for path in node_files]
+    edges = [open_source(path, options, edges=True) for path in edge_files]
+    row_count = _check([*nodes, *edges], options, console)
 
     written = {"node": 0, "edge": 0}
     with GraphEngine(target, tenant=tenant) as engine, _progress_bar(console) as progress:
@@ -37,13 +39,27 @@ def run_import(
                 written[kind] += 0 if loaded.is_repeat else loaded.row_count
                 progress.advance(bar, loaded.row_count)
 
-    counts = " and ".join(_count(count, kind) for kind, count in written.items())
+    counts = " and ".join(counted(count, kind) for kind, count in written.items())
     print(f"Imported {counts} in {time.monotonic() - started:.1f} s")
     if repeats := row_count - sum(written.values()):
         print(
-            f"Skipped {_count(repeats, 'row')} that an import wrote in the last 24 hours. "
+            f"Skipped {counted(repeats, 'row')} that an import wrote in the last 24 hours. "
             "To write them anew, pass a new --import-id."
         )
+
+
+def _check(sources: Sequence[Source], options: Options, console: Console) -> int:
+    """Read every file without writing, and return the number of rows."""
+    row_count, unknown = 0, options.named_columns
+    for source in sources:
+        with console.status("Checking the files"):
+            survey = source.survey()
+        row_count += survey.row_count
+        unknown -= survey.named_columns
+        print("; ".join([f"{source.path}: {counted(survey.row_count, 'row')}", *survey.notes]))
+    if unknown:
+        raise InvalidArgument(f"no file has a column named {min(unknown)!r}")
+    return row_count
 
 
 def _progress_bar(console: Console) -> Progress:
@@ -58,5 +74,5 @@ def _progress_bar(console: Console) -> Progress:
     )
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

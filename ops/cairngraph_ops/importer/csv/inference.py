@@ -4,72 +4,72 @@ from collections.abc import Sequence
 from typing import Final
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from cairngraph_ops.importer.csv.cells import (
-    Kind,
-    all_match,
-    first_mismatch,
-    first_true,
-    show,
-    trimmed,
-)
+from cairngraph_ops.formats.columns import Kind
+from cairngraph_ops.importer.cells import all_match, first_true, matches, trimmed
+from cairngraph_ops.importer.numbers import COMMON_NOTATIONS, Notation
+from cairngraph_ops.importer.problems import show
 
-# Only what reads back as it was written is a number. A leading zero or plus sign, or more digits
-# than the type holds, marks a code: 007, +4712345678, 12345678901234567890. So does 2E10.
-_INT: Final = r"0|-?[1-9]\d{0,17}"
-_POINT_FLOAT: Final = r"-?(?:0|[1-9]\d{0,14})(?:\.\d+(?:[eE][+-]?\d\d?)?|[eE][+-]\d\d?)?"
-_COMMA_FLOAT: Final = _POINT_FLOAT.replace(r"\.", ",")
-_POINT_THOUSANDS: Final = r"0|-?[1-9]\d{0,2}(?:\.\d{3})*"
 _BOOL: Final = r"(?i:true|false)"
+_POINT_THOUSANDS: Final = Notation(decimal_comma=True, thousands=".").whole_pattern
 
 
 class Inference:
     """Watches all the cells of one column. They all get one type, which every one of them fits."""
 
-    def __init__(self, *, decimal_comma: bool) -> None:
+    def __init__(self, notation: Notation) -> None:
         self._patterns = {
-            Kind.INT: _INT,
-            Kind.FLOAT: _COMMA_FLOAT if decimal_comma else _POINT_FLOAT,
+            Kind.INT: notation.whole_pattern,
+            Kind.FLOAT: notation.pattern,
             Kind.BOOL: _BOOL,
         }
-        # Other conventions for numbers, as long as every cell fits them.
-        self._rivals = {_POINT_FLOAT} if decimal_comma else {_COMMA_FLOAT, _POINT_THOUSANDS}
-        self._first_line: int | None = None
-        # The cell that left no type but string, if cells before it had one.
-        self.spoiler: str | None = None
+        self._typed = "|".join(self._patterns.values())
+        # The other notations that every cell so far fits.
+        self.rivals = [rival for rival in COMMON_NOTATIONS if rival != notation]
+        self._cell_count = 0
+        self._typed_count = 0
+        self._first_text: str | None = None
+        self._fits_thousands = not notation.decimal_comma
 
     def observe(self, cells: pa.Array, lines: Sequence[int]) -> None:
-        if not self._patterns and not self._rivals:
-            return
         cells = trimmed(cells)
-        if (first_row := first_true(cells.is_valid())) is None:
+        count = len(cells) - cells.null_count
+        self._cell_count += count
+        if self._patterns.keys() >= {Kind.INT, Kind.FLOAT} and all_match(cells, r"0|[1-9]\d{0,14}"):
+            # The common case, which fits every notation.
+            self._typed_count += count
+            if count:
+                self._patterns.pop(Kind.BOOL, None)
             return
-        self._first_line = self._first_line or lines[first_row]
-        self._rivals = {pattern for pattern in self._rivals if all_match(cells, pattern)}
-        failures = {
-            kind: row
-            for kind, pattern in self._patterns.items()
-            if (row := first_mismatch(cells, pattern)) is not None
+        self.rivals = [rival for rival in self.rivals if all_match(cells, rival.pattern)]
+        self._fits_thousands = self._fits_thousands and all_match(cells, _POINT_THOUSANDS)
+        self._patterns = {
+            kind: pattern for kind, pattern in self._patterns.items() if all_match(cells, pattern)
         }
-        for kind in failures:
-            del self._patterns[kind]
-        if failures and not self._patterns:
-            row = max(failures.values())
-            if lines[row] != self._first_line:
-                self.spoiler = f"line {lines[row]} has {show(cells[row].as_py())}"
+        if self._patterns:
+            self._typed_count += count
+            return
+        is_typed = matches(cells, self._typed)
+        self._typed_count += is_typed.true_count
+        if self._first_text is None and (row := first_true(pc.invert(is_typed))) is not None:
+            self._first_text = f"line {lines[row]} has {show(cells[row].as_py())}"
 
     @property
     def kind(self) -> Kind:
-        if self._first_line is None:
-            return Kind.STRING
-        return next(iter(self._patterns), Kind.STRING)
+        return next(iter(self._patterns), Kind.STRING) if self._cell_count else Kind.STRING
 
     @property
-    def has_other_decimal_mark(self) -> bool:
-        """Whether the column is text only because of its decimal mark."""
-        return not self._patterns and bool(self._rivals - {_POINT_THOUSANDS})
+    def reason(self) -> str | None:
+        """Why a column that is mostly numbers or booleans is text."""
+        return self._first_text if 2 * self._typed_count >= self._cell_count else None
+
+    @property
+    def other_notation(self) -> str | None:
+        """If only its notation makes the column text: where that shows."""
+        return self._first_text if self.rivals and not self._patterns else None
 
     @property
     def may_group_thousands(self) -> bool:
         """Whether its fractions, such as 3.400, could all be whole numbers."""
-        return self.kind is Kind.FLOAT and _POINT_THOUSANDS in self._rivals
+        return self.kind is Kind.FLOAT and self._fits_thousands

@@ -1,205 +1,227 @@
 """One CSV file of nodes or edges, as a source of batches."""
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Final
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from cairngraph.errors import InvalidArgument
-from cairngraph_ops.importer.batches import Batch, Edges, Nodes, Survey, bad_line
-from cairngraph_ops.importer.csv import cells
-from cairngraph_ops.importer.csv.header import BadHeader, Property, Role, read_header
+from cairngraph_ops.formats.columns import CellType, Kind
+from cairngraph_ops.importer import cells
+from cairngraph_ops.importer.batches import Batch, Survey
 from cairngraph_ops.importer.csv.inference import Inference
-from cairngraph_ops.importer.csv.records import RecordFile, Records
+from cairngraph_ops.importer.csv.layout import find_layout, row_pattern
+from cairngraph_ops.importer.options import Options
+from cairngraph_ops.importer.problems import BadRow, Problems, bad_line
+from cairngraph_ops.importer.records import Records, canonical_text, chunks, read_records
+from cairngraph_ops.importer.spellings import Spellings
+from cairngraph_ops.importer.table import Table
+from cairngraph_ops.importer.text import count_lines, read_blocks
 
-
-@dataclass(frozen=True)
-class CsvOptions:
-    encoding: str = "utf-8"
-    decimal_comma: bool = False
-    # For rows that give none.
-    label: str | None = None
-    edge_type: str | None = None
+_TOTAL: Final = re.compile(r"(?i)(?:(?:grand )?totals?|sum(?:me)?|totaal|gesamt):?")
+_FIGURE: Final = re.compile(r"[-+\d.,'\s]+")
 
 
 class CsvSource:
     """See `batches.Source`."""
 
-    def __init__(self, path: Path, options: CsvOptions, *, edges: bool) -> None:
+    def __init__(self, path: Path, options: Options, *, edges: bool) -> None:
         self.path = path
         self._options = options
-        self._edges = edges
-        self._file = RecordFile(path, options.encoding)
-        try:
-            self._header = read_header(self._file.header, edges=edges)
-        except BadHeader as error:
-            raise self._bad_header(str(error)) from None
-        if edges and Role.TYPE not in self._header.keys and not options.edge_type:
-            raise self._bad_header("no column is named type, ~label or :TYPE; pass --edge-type")
+        layout = find_layout(path, options, edges=edges)
+        self._header, self._top, self._title_lines = (
+            layout.header,
+            layout.header_row,
+            layout.title_lines,
+        )
+        self._header_text = self._top.text.rstrip(b"\r\n")
         # A header written "a, b, c" shows that the spaces after delimiters are layout.
-        later_titles = self._file.header[1:]
+        later_titles = self._top.cells[1:]
         self._is_padded = bool(later_titles) and all(t.startswith(" ") for t in later_titles)
+        # A writer that quotes only where it must means the empty string by "".
+        quoted_titles = ('"' + title.replace('"', '""') + '"' for title in self._top.cells)
+        self._quotes_all = self._top.delimiter.join(quoted_titles).encode() == self._header_text
 
     def survey(self) -> Survey:
+        untyped = [column for column in self._header.properties if column.cell_type is None]
         inferences = {
-            column: Inference(decimal_comma=self._options.decimal_comma)
-            for column in self._header.properties
-            if column.cell_type is None
+            column.index: Inference(self._options.notation)
+            for column in untyped
+            if self._header.is_plain
         }
-        row_count = 0
-        for chunk in self._file.blocks():
-            columns = self._split(chunk)
-            for role in self._header.keys:
-                self._key_cells(role, columns, chunk)
+        problems, spellings = Problems(self.path), Spellings()
+        row_count, last = 0, Records()
+
+        def check(rows: Sequence[tuple[bytes, int]]) -> None:
+            texts, lines = zip(*rows, strict=True)
+            table = self._table(texts)
+            spellings.observe(table.rows())
             for column in self._header.properties:
-                if column in inferences:
-                    inferences[column].observe(columns[column.index], chunk.lines)
-                elif column.cell_type != cells.CellType(cells.Kind.STRING):
-                    self._values(column, columns, chunk)
-            row_count += len(chunk.lines)
-        return Survey(row_count, self._settle_types(inferences))
+                if column.cell_type not in (None, CellType(Kind.STRING)):
+                    table.values(column)
+            for index, inference in inferences.items():
+                inference.observe(table.columns[index], lines)
+
+        for last in self._blocks():
+            problems.check(list(zip(last.texts, last.lines, strict=True)), last.lines, check)
+            row_count += len(last.lines)
+        problems.check(last.texts[-1:], last.lines[-1:], self._refuse_totals)
+        problems.raise_any()
+        notes = [*self._settle_types(inferences), *spellings.notes()]
+        if self._title_lines:
+            notes.insert(0, f"the header is line {self._top.line}, and what is above it is skipped")
+        return Survey(row_count, notes, self._header.named_columns)
 
     def batches(self) -> Iterator[Batch]:
-        for chunk in self._file.chunks():
-            columns = self._split(chunk)
-            properties = {
-                column.name: self._values(column, columns, chunk)
-                for column in self._header.properties
-                if columns[column.index].null_count < len(chunk.lines)
-            }
-            rows = self._rows(columns, chunk)
-            yield Batch(rows, properties, self._digest(chunk), self.path, chunk.lines)
+        default = self._options.edge_type if self._header.is_edges else self._options.label
+        meaning = repr((self._header.is_edges, default, self._top.cells)).encode()
+        for chunk in chunks(self._blocks(), len(self._header_text)):
+            try:
+                table = self._table(chunk.texts)
+                rows, properties = table.rows(), table.properties()
+            except BadRow as error:  # the file has changed since its survey
+                raise bad_line(self.path, chunk.lines[error.row], str(error)) from None
+            digest = hashlib.sha256(meaning + canonical_text(chunk.texts)).digest()
+            yield Batch(rows, properties, digest, self.path, chunk.lines)
 
-    def _settle_types(self, inferences: dict[Property, Inference]) -> list[str]:
-        """Give the untyped columns their types, and describe them."""
-        notes = []
-        for column, inference in inferences.items():
-            # Spreadsheets write semicolons in the countries that write 1.234,5.
-            if self._file.delimiter == ";":
-                self._refuse_ambiguous_numbers(column.name, inference)
-            position = self._header.properties.index(column)
-            self._header.properties[position] = replace(
-                column, cell_type=cells.CellType(inference.kind)
-            )
-            reason = f" ({inference.spoiler})" if inference.spoiler else ""
-            notes.append(f"{column.name}:{inference.kind}{reason}")
-        return [f"read as {', '.join(notes)}"] if notes else []
+    def _blocks(self) -> Iterator[Records]:
+        """Yield the rows below the header that are not blank."""
+        delimiter = self._top.delimiter
+        blank = b" \t\r\n" + delimiter.encode()
+        empty = '(?:"")? *' if self._options.quotes else ""
+        all_empty = re.compile(rf"(?:{empty}{re.escape(delimiter)})*{empty}\s*".encode())
+        for records in read_records(
+            self.path,
+            _skipping(read_blocks(self.path, self._options.encoding), self._top.end_offset),
+            self._top.line + count_lines(self._top.text),
+            row_pattern(delimiter) if self._options.quotes else None,
+        ):
+            records = records.where(map(bytes.lstrip, records.texts, itertools.repeat(blank)))
+            if self._quotes_all:
+                records = records.where(not all_empty.fullmatch(text) for text in records.texts)
+            if records.texts:
+                yield records
 
-    def _refuse_ambiguous_numbers(self, name: str, inference: Inference) -> None:
-        if inference.has_other_decimal_mark:
-            fix = "leave out" if self._options.decimal_comma else "pass"
-            raise self._bad_header(
-                f"column {name!r} seems to hold numbers with another decimal mark: "
-                f"{fix} --decimal-comma, or keep it as text by naming it {name}:string"
-            )
-        if inference.may_group_thousands:
-            raise self._bad_header(
-                f"the points in column {name!r} may separate thousands: if so remove them, "
-                f"and if not name it {name}:float"
-            )
-
-    def _split(self, chunk: Records) -> list[pa.Array]:
-        """Return the chunk's columns, as text with null for an empty cell."""
-        names = [str(index) for index in range(len(self._header.titles))]
+    def _table(self, texts: Sequence[bytes]) -> Table:
         # Arrow would drop a byte order mark from the first cell if that began the text.
-        text = b"\n" + b"".join(chunk.texts)
+        text = b"\n" + b"".join(texts)
+        if self._header_text in text and len(self._top.cells) > 1:
+            for row, each in enumerate(texts):
+                if each.rstrip(b"\r\n").removeprefix("\ufeff".encode()) == self._header_text:
+                    raise BadRow(row, "the header is repeated here: delete this row")
+        columns = self._split(text)
+        assert len(columns[0]) == len(texts), "pyarrow found other rows than we did"
+        if self._is_padded:
+            columns = [_unpadded(column) for column in columns]
+        if self._options.nulls:
+            nulls, keys = pa.array(self._options.nulls), self._header.keys.values()
+            columns = [
+                column if index in keys else pc.if_else(pc.is_in(column, nulls), None, column)
+                for index, column in enumerate(columns)
+            ]
+        return Table(self._header, columns, self._options)
+
+    def _split(self, text: bytes) -> list[pa.Array]:
+        """Return the columns, as text with null for an empty cell."""
+        names = [str(index) for index in range(len(self._header.titles))]
         ragged: list[arrow_csv.InvalidRow] = []
 
         def note_ragged(row: arrow_csv.InvalidRow) -> str:
             ragged.append(row)
-            return "skip"
+            return "error"
 
-        table = arrow_csv.read_csv(
-            pa.BufferReader(text),
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(text) + 1),
-            arrow_csv.ParseOptions(
-                delimiter=self._file.delimiter,
-                newlines_in_values=True,
-                invalid_row_handler=note_ragged,
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-        if ragged:
-            row = ragged[0]
-            hint = f"; quote a cell that holds {self._file.delimiter!r}"
-            raise bad_line(
-                self.path,
-                chunk.lines[row.number - 1],
-                f"the header has {row.expected_columns} columns and this row has "
-                f"{row.actual_columns}{hint if row.actual_columns > row.expected_columns else ''}",
-            )
-        assert table.num_rows == len(chunk.lines), "pyarrow found other rows than we did"
-        columns = [column.combine_chunks() for column in table.columns]
-        if self._is_padded:
-            columns = [self._unpadded(index, column, chunk) for index, column in enumerate(columns)]
-        for index in self._header.untitled:
-            filled = cells.trimmed(columns[index]).is_valid()
-            self._refuse_any(filled, index, chunk, "it has a value, but no name in the header")
-        return columns
-
-    def _unpadded(self, index: int, column: pa.Array, chunk: Records) -> pa.Array:
-        late_quote = pc.match_substring_regex(column, '^ +"')
-        self._refuse_any(late_quote, index, chunk, "remove the space before its opening quote")
-        return cells.trimmed(column)
-
-    def _rows(self, columns: list[pa.Array], chunk: Records) -> Nodes | Edges:
-        keys = {
-            role: self._key_cells(role, columns, chunk).to_pylist() for role in self._header.keys
-        }
-        if self._edges:
-            edge_types = keys.get(Role.TYPE) or [self._options.edge_type] * len(chunk.lines)
-            return Edges(keys.get(Role.ID), edge_types, keys[Role.SOURCE], keys[Role.TARGET])
-        texts = keys.get(Role.LABELS) or [None] * len(chunk.lines)
-        labels = {text: self._labels(text) for text in set(texts)}
-        return Nodes(keys[Role.ID], [labels[text] for text in texts])
-
-    def _labels(self, text: str | None) -> list[str]:
-        labels = [label.strip() for label in (text or self._options.label or "").split(";")]
-        return list(dict.fromkeys(filter(None, labels)))
-
-    def _key_cells(self, role: Role, columns: list[pa.Array], chunk: Records) -> pa.Array:
-        key = self._header.keys[role]
-        column = columns[key.index]
-        if role in (Role.LABELS, Role.TYPE):
-            column = cells.trimmed(column)
-        if role is Role.TYPE and self._options.edge_type:
-            column = column.fill_null(self._options.edge_type)
-        if role is not Role.LABELS and column.null_count:
-            self._refuse_any(column.is_null(), key.index, chunk, f"the {role.value} is empty")
-        return pc.binary_join_element_wise(key.prefix, column, "") if key.prefix else column
-
-    def _values(self, column: Property, columns: list[pa.Array], chunk: Records) -> list[object]:
-        assert column.cell_type is not None, "the survey settles every type"
         try:
-            return cells.convert(
-                columns[column.index], column.cell_type, decimal_comma=self._options.decimal_comma
+            table = arrow_csv.read_csv(
+                pa.BufferReader(text),
+                arrow_csv.ReadOptions(
+                    column_names=names, use_threads=False, block_size=len(text) + 1
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=self._top.delimiter,
+                    quote_char=self._options.quotes and '"',
+                    newlines_in_values=True,
+                    invalid_row_handler=note_ragged,
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    quoted_strings_can_be_null=self._quotes_all,
+                    check_utf8=False,
+                ),
             )
-        except cells.BadCell as error:
-            raise self._bad_cell(chunk.lines[error.row], column.index, str(error)) from None
+        except pa.ArrowInvalid:
+            if not ragged:
+                raise
+            row = ragged[0]
+            problem = f"the header has {len(names)} columns and this row has {row.actual_columns}"
+            if row.actual_columns > len(names):
+                problem += f"; quote a cell that holds {self._top.delimiter!r}"
+            raise BadRow(row.number - 1, problem) from None
+        return [column.combine_chunks() for column in table.columns]
 
-    def _digest(self, chunk: Records) -> bytes:
-        default = self._options.edge_type if self._edges else self._options.label
-        digest = hashlib.sha256(repr((self._edges, default, self._file.header)).encode())
-        # An editor that fixes one row may also change every line ending.
-        digest.update(b"".join(chunk.texts).replace(b"\r\n", b"\n").rstrip(b"\n"))
-        return digest.digest()
+    def _refuse_totals(self, texts: Sequence[bytes]) -> None:
+        """Refuse a last row such as `Total,,12,3.5`, under a header that a person wrote."""
+        if not self._header.is_plain or all(each.cell_type for each in self._header.properties):
+            return
+        try:
+            row = [column[0].as_py() for column in self._split(b"\n" + texts[0])]
+        except BadRow:
+            return  # reported already
+        first, *others = [cell.strip() for cell in row if cell and cell.strip()] or [""]
+        if _TOTAL.fullmatch(first) and others and all(map(_FIGURE.fullmatch, others)):
+            raise BadRow(
+                0, "this looks like a row of totals: delete it, or move it up if it is not"
+            )
 
-    def _refuse_any(self, is_bad: pa.Array, index: int, chunk: Records, problem: str) -> None:
-        if (row := cells.first_true(is_bad)) is not None:
-            raise self._bad_cell(chunk.lines[row], index, problem)
+    def _settle_types(self, inferences: dict[int, Inference]) -> list[str]:
+        """Give the untyped columns their types, and describe them."""
+        choices = []
+        for position, column in enumerate(self._header.properties):
+            if column.cell_type is None and (inference := inferences.get(column.index)):
+                self._refuse_ambiguous_numbers(self._header.titles[column.index].text, inference)
+                settled = replace(column, cell_type=CellType(inference.kind))
+                self._header.properties[position] = settled
+                reason = f" ({inference.reason})" if inference.reason else ""
+                choices.append(f"{_printable(column.name)}:{inference.kind}{reason}")
+        return [f"read as {', '.join(choices)}"] if choices else []
 
-    def _bad_cell(self, line: int, index: int, problem: str) -> InvalidArgument:
-        title = self._header.titles[index]
-        return bad_line(self.path, line, f"in column {title or index + 1!r}, {problem}")
+    def _refuse_ambiguous_numbers(self, title: str, inference: Inference) -> None:
+        if where := inference.other_notation:
+            # A later rival that only adds to an earlier one is no other reading.
+            readings = {rival.decimal_comma: rival for rival in reversed(inference.rivals)}
+            fixes = ", or ".join(f"for {r.example} {r.flags}" for r in readings.values())
+            problem = (
+                f"column {title!r} seems to hold numbers in another notation ({where}): {fixes}. "
+                f"To keep it as text, pass --column-type {title + '=string'!r}"
+            )
+            raise bad_line(self.path, self._top.line, problem)
+        # Spreadsheets write semicolons in the countries that write 1.234,5.
+        if self._top.delimiter == ";" and inference.may_group_thousands:
+            problem = (
+                f"the points in column {title!r} may separate thousands: if so pass "
+                f"--decimal-comma --thousands ., and if not --column-type {title + '=float'!r}"
+            )
+            raise bad_line(self.path, self._top.line, problem)
 
-    def _bad_header(self, problem: str) -> InvalidArgument:
-        return bad_line(self.path, self._file.header_line, problem)
+
+def _skipping(blocks: Iterator[bytes], byte_count: int) -> Iterator[bytes]:
+    for block in blocks:
+        yield block[byte_count:]
+        byte_count = max(0, byte_count - len(block))
+
+
+def _unpadded(column: pa.Array) -> pa.Array:
+    if (row := cells.first_true(pc.match_substring_regex(column, '^ +"'))) is not None:
+        raise BadRow(row, "remove the space between the delimiter and the opening quote")
+    return cells.trimmed(column)
+
+
+def _printable(name: str) -> str:
+    return name if name.isprintable() else repr(name)

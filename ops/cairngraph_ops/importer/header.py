@@ -1,0 +1,206 @@
+"""Works out what each column is, from its title and the user's flags.
+
+- Gremlin style: `~id,~label,~from,~to,name:type`.
+- Neo4j style: `name:ID(Space),:LABEL,:START_ID(Space),:END_ID(Space),:TYPE,:IGNORE,name:type`.
+- Plain: any other header. Usual names such as `id` and `source` give the columns their roles.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Final, TypeVar
+
+from cairngraph_ops.formats.columns import EMBEDDING, CellType, Kind
+from cairngraph_ops.importer.options import Options, Role
+from cairngraph_ops.importer.problems import show
+from cairngraph_ops.importer.titles import Title, parse_type, resembles_type
+
+T = TypeVar("T")
+
+# For each role: its Gremlin and Neo4j marks, then its plain names, the most telling first.
+_NODE_NAMES: Final = {
+    Role.ID: ("~id", ":id", "node_id", "id", "_id"),
+    Role.LABELS: ("~label", ":label", "labels", "node_type", "label"),
+}
+_EDGE_NAMES: Final = {
+    Role.SOURCE: ("~from", ":start_id", "source_id", "source", "from", "src"),
+    Role.TARGET: ("~to", ":end_id", "target_id", "target", "to", "dst"),
+    Role.TYPE: ("~label", ":type", "edge_type", "type", "label"),
+    Role.EDGE_ID: ("~id", ":id", "edge_id", "id"),
+}
+_KEY_NAMES: Final = {
+    name for names in (*_NODE_NAMES.values(), *_EDGE_NAMES.values()) for name in names
+}
+_VECTOR: Final = CellType(Kind.VECTOR)
+
+
+@dataclass(frozen=True)
+class Property:
+    index: int
+    name: str
+    cell_type: CellType | None  # None leaves it to the format
+
+
+class BadHeader(Exception):
+    pass
+
+
+class MissingKey(BadHeader):
+    """The row lacks a column that every header has, so it may be no header at all."""
+
+
+class Header:
+    """Raises BadHeader.
+
+    Attributes:
+        keys: The index of each column that says which node or edge a row is.
+        untitled: Columns with no title, as after a trailing delimiter. They must be empty.
+        named_columns: The names in the user's flags that were found here.
+    """
+
+    def __init__(self, titles: Sequence[Title], options: Options, *, edges: bool) -> None:
+        self.titles = titles
+        self.is_edges = edges
+        self.is_plain = all(title.mark in (None, ":ignore") for title in titles)
+        self.keys: dict[Role, int] = {}
+        self.properties: list[Property] = []
+        self.untitled: list[int] = []
+        self.named_columns: set[str] = set()
+        self._options = options
+        self._names: Mapping[Role, Sequence[str]] = _EDGE_NAMES if edges else _NODE_NAMES
+        self._renames = self._by_index(options.renames)
+        self._types = self._by_index(options.types)
+        self._ignored = {*self._by_index(dict.fromkeys(options.ignored))}
+        self._ignored |= {index for index, title in enumerate(titles) if title.mark == ":ignore"}
+        self._find_keys()
+        self._require_keys()
+        self._find_properties()
+
+    def _by_index(self, by_name: Mapping[str, T]) -> dict[int, T]:
+        found = ((self._index_of(name), value) for name, value in by_name.items())
+        return {index: value for index, value in found if index is not None}
+
+    def _index_of(self, name: str) -> int | None:
+        for fold in (str, str.casefold):
+            for index, title in enumerate(self.titles):
+                if fold(name) in (fold(title.text), fold(title.name)):
+                    self.named_columns.add(name)
+                    return index
+        return None
+
+    def _find_keys(self) -> None:
+        for role, name in self._options.key_columns.items():
+            if role in self._names and (index := self._index_of(name)) is not None:
+                self.keys[role] = index
+                if role is Role.ID and not self.titles[index].mark:
+                    self._keep_as_property(index)
+        chosen, taken = set(self.keys), {*self.keys.values(), *self._ignored, *self._renames}
+        free = {index: title for index, title in enumerate(self.titles) if index not in taken}
+        for index, title in free.items():
+            if title.mark and (role := self._role_marked(title)) not in chosen:
+                if self.keys.setdefault(role, index) != index:
+                    raise BadHeader(f"two columns give the {role.value}")
+                if title.name and role in (Role.ID, Role.EDGE_ID):
+                    self._keep_as_property(index)
+        if self.is_plain:
+            for role in self._names.keys() - chosen:
+                is_wanted = role is not Role.ID or not self._options.generate_ids
+                if is_wanted and (index := _first_named(free, self._names[role])) is not None:
+                    self.keys[role] = index
+
+    def _role_marked(self, title: Title) -> Role:
+        for role, names in self._names.items():
+            if title.mark in names:
+                return role
+        what, other = ("edges", "--nodes") if self.is_edges else ("nodes", "--edges")
+        raise BadHeader(f"{what} have no column {title.text!r}: does the file go after {other}?")
+
+    def _require_keys(self) -> None:
+        options, titles = self._options, dict(enumerate(self.titles))
+        required = [Role.SOURCE, Role.TARGET] if self.is_edges else [Role.ID]
+        if not self.is_edges and self._may_be_edges(titles):
+            raise BadHeader("these are edges: pass the file with --edges, or name an --id-column")
+        for role in required:
+            if role not in self.keys and not (role is Role.ID and options.generate_ids):
+                gremlin, neo4j, *_ = self._names[role]
+                names = f"{role.value}, {gremlin} or {neo4j.upper()}"
+                if role in options.key_columns:
+                    names = repr(options.key_columns[role])
+                raise MissingKey(
+                    f"no column is named {names} among "
+                    f"{show(', '.join(title.text for title in self.titles), 200)}. "
+                    f"Name one with --{role.value}-column"
+                    f"{', or pass --generate-ids' if role is Role.ID else ''}"
+                )
+        if self.is_edges and Role.TYPE not in self.keys and not options.edge_type:
+            raise BadHeader(
+                "no column is named type, ~label or :TYPE. "
+                "Name one with --type-column, or give every edge one with --edge-type"
+            )
+
+    def _may_be_edges(self, titles: Mapping[int, Title]) -> bool:
+        if Role.ID in self.keys or self._options.generate_ids:
+            return False
+        ends = (_first_named(titles, _EDGE_NAMES[end]) for end in (Role.SOURCE, Role.TARGET))
+        return None not in ends
+
+    def _keep_as_property(self, index: int) -> None:
+        if index not in self._ignored:
+            name = self._renames.get(index, self.titles[index].name)
+            cell_type = self._types.get(index, CellType(Kind.STRING))
+            self.properties.append(Property(index, name, cell_type))
+
+    def _find_properties(self) -> None:
+        taken = {*self.keys.values(), *self._ignored}
+        for index, title in enumerate(self.titles):
+            if not title.text:
+                self.untitled.append(index)
+            elif index not in taken:
+                self.properties.append(self._read_property(index, title))
+        for name, count in Counter(column.name for column in self.properties).items():
+            if count > 1:
+                raise BadHeader(f"{count} columns are named {name!r}")
+
+    def _read_property(self, index: int, title: Title) -> Property:
+        name, cell_type = title.name or title.text, None
+        if title.suffix is not None and not (cell_type := parse_type(title.suffix)):
+            is_settled = index in self._types or index in self._renames
+            if not is_settled and (resembles_type(title.suffix) or not self.is_plain):
+                raise BadHeader(
+                    f"column {title.text!r} does not end in a known type ({', '.join(Kind)}). "
+                    f"If the colon is part of its name, write {title.text + ':string'!r}"
+                )
+            name = f"{title.name}:{title.suffix}"
+        name, cell_type = self._renames.get(index, name), self._types.get(index, cell_type)
+        if cell_type is None and name.lower() == EMBEDDING and not title.is_property:
+            name, cell_type = EMBEDDING, _VECTOR
+        elif name == EMBEDDING and cell_type == CellType(Kind.FLOAT, is_list=True):
+            cell_type = _VECTOR
+        return Property(index, name, cell_type)
+
+
+def may_be_key(title: Title) -> bool:
+    """Tell whether some header would give a column of this title a role."""
+    return title.mark is not None or _spelling(title.name) in _KEY_NAMES
+
+
+def _first_named(titles: Mapping[int, Title], names: Sequence[str]) -> int | None:
+    usable = {
+        index: title
+        for index, title in titles.items()
+        if not title.is_property and (title.suffix is None or parse_type(title.suffix))
+    }
+    for name in names:
+        found = [index for index, title in usable.items() if _spelling(title.name) == name]
+        # Beside `labels`, `labels:string` is a property.
+        found = [index for index in found if usable[index].suffix is None] or found
+        if len(found) > 1:
+            raise BadHeader(f"{len(found)} columns are named {name!r}")
+        if found:
+            return found[0]
+    return None
+
+
+def _spelling(name: str) -> str:
+    return re.sub(r"[ -]", "_", name.strip().lower())

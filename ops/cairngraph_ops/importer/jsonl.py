@@ -1,0 +1,149 @@
+"""One JSON Lines file of nodes or edges, as a source of batches.
+
+The keys of an object are its header. What is under the key `properties` is a property whatever its
+name, and so is every other key that has no role.
+"""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from itertools import chain
+from pathlib import Path
+from typing import Any, Final
+
+from cairngraph_ops.formats import tagged
+from cairngraph_ops.importer.batches import Batch, Edges, Nodes, Survey
+from cairngraph_ops.importer.header import BadHeader, Header, may_be_key
+from cairngraph_ops.importer.options import Options
+from cairngraph_ops.importer.problems import BadRow, Problems, bad_line
+from cairngraph_ops.importer.records import Records, canonical_text, chunks, read_records
+from cairngraph_ops.importer.spellings import Spellings
+from cairngraph_ops.importer.table import Table
+from cairngraph_ops.importer.text import read_blocks
+from cairngraph_ops.importer.titles import Title, literal_title
+
+_NESTED: Final = "properties"
+# Rows times names. Rows that share few names make a table of mostly None.
+_TABLE_MAX_CELLS: Final = 2_000_000
+_NOTHING: Final[dict[str, Any]] = {}
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Rows whose ids, labels and so on have the same keys, and their places among those read."""
+
+    places: list[int]
+    rows: Nodes | Edges
+    properties: dict[str, list[Any]]
+
+
+class JsonLinesSource:
+    """See `batches.Source`."""
+
+    def __init__(self, path: Path, options: Options, *, edges: bool) -> None:
+        self.path = path
+        self._options = options
+        self._edges = edges
+        self._key_names = {name.casefold() for name in options.key_columns.values()}
+        self._named_columns: set[str] = set()
+
+    def survey(self) -> Survey:
+        problems, spellings, row_count = Problems(self.path), Spellings(), 0
+
+        def check(texts: Sequence[bytes]) -> None:
+            for part in self._read(texts):
+                spellings.observe(part.rows)
+
+        for chunk in chunks(self._blocks()):
+            if not row_count:
+                self._refuse_other_json(chunk)
+            problems.check(chunk.texts, chunk.lines, check)
+            row_count += len(chunk.lines)
+        problems.raise_any()
+        return Survey(row_count, spellings.notes(), self._named_columns)
+
+    def batches(self) -> Iterator[Batch]:
+        default = self._options.edge_type if self._edges else self._options.label
+        meaning = repr((self._edges, default)).encode()
+        for chunk in chunks(self._blocks()):
+            try:
+                for part in self._read(chunk.texts):
+                    text = canonical_text(chunk.texts[place] for place in part.places)
+                    lines = [chunk.lines[place] for place in part.places]
+                    digest = hashlib.sha256(meaning + text).digest()
+                    yield Batch(part.rows, part.properties, digest, self.path, lines)
+            except BadRow as error:  # the file has changed since its survey
+                raise bad_line(self.path, chunk.lines[error.row], str(error)) from None
+
+    def _blocks(self) -> Iterator[Records]:
+        for records in read_records(self.path, read_blocks(self.path, self._options.encoding)):
+            if self._options.skip_lines:
+                records = records.where(line > self._options.skip_lines for line in records.lines)
+            yield records.where(map(bytes.strip, records.texts))
+
+    def _refuse_other_json(self, chunk: Records) -> None:
+        first = chunk.texts[0].strip()
+        if first.startswith(b"[") or first == b"{":
+            what, fix = ("indented", ".") if first == b"{" else ("an array", ".[]")
+            problem = f"this JSON is {what}, not one object a line: convert it with jq -c '{fix}'"
+            raise bad_line(self.path, chunk.lines[0], problem)
+
+    def _read(self, texts: Sequence[bytes]) -> Iterator[_Part]:
+        objects = [_parse(row, text) for row, text in enumerate(texts)]
+        keys_among = cache(self._keys_among)
+        groups = defaultdict(list)
+        for place, entries in enumerate(objects):
+            groups[keys_among(tuple(entries))].append(place)
+        for places in groups.values():
+            yield from self._parts(objects, places)
+
+    def _keys_among(self, names: tuple[str, ...]) -> frozenset[str]:
+        return frozenset(
+            name for name in names if _may_be_key(name) or name.casefold() in self._key_names
+        )
+
+    def _parts(self, objects: list[dict[str, Any]], places: list[int]) -> Iterator[_Part]:
+        outer = [objects[place] for place in places]
+        inner = [found if type(found := row.get(_NESTED)) is dict else _NOTHING for row in outer]
+        outer_names, inner_names = dict.fromkeys(chain(*outer)), dict.fromkeys(chain(*inner))
+        cell_count = len(places) * (len(outer_names) + len(inner_names))
+        if cell_count > _TABLE_MAX_CELLS and len(places) > 1:
+            yield from self._parts(objects, places[: len(places) // 2])
+            yield from self._parts(objects, places[len(places) // 2 :])
+            return
+        columns = {literal_title(name): [row.get(name) for row in outer] for name in outer_names}
+        if nested := columns.pop(literal_title(_NESTED), None):
+            others = [None if type(value) is dict else value for value in nested]
+            if others.count(None) < len(others):
+                columns[literal_title(_NESTED)] = others
+        for name in inner_names:
+            columns[Title(name, name, is_property=True)] = [row.get(name) for row in inner]
+        try:
+            if not columns:
+                raise BadHeader("the object is empty")
+            header = Header(list(columns), self._options, edges=self._edges)
+            self._named_columns |= header.named_columns
+            table = Table(header, list(columns.values()), self._options)
+            part = _Part(places, table.rows(), table.properties())
+        except BadHeader as error:
+            raise BadRow(places[0], str(error)) from None
+        except BadRow as error:
+            raise BadRow(places[error.row], str(error)) from None
+        yield part
+
+
+def _parse(row: int, text: bytes) -> dict[str, Any]:
+    try:
+        entries = tagged.loads(text.decode().rstrip())
+    except ValueError as error:
+        raise BadRow(row, f"this is not a line of JSON: {error}") from None
+    if type(entries) is not dict:
+        raise BadRow(row, "each line must be one JSON object, between { and }")
+    return entries
+
+
+@lru_cache(maxsize=4096)
+def _may_be_key(name: str) -> bool:
+    return may_be_key(literal_title(name))

@@ -1,0 +1,1 @@
+"""Parquet files. `values` turns Arrow's types into ours, exactly or not at all."""

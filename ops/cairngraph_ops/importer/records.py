@@ -1,0 +1,108 @@
+"""Finds the rows of a text, each with its line number, and groups them into transactions."""
+
+import itertools
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Final
+
+import numpy as np
+
+from cairngraph.limits import ENTITY_MAX_BYTES
+from cairngraph_ops.importer.problems import bad_line
+from cairngraph_ops.importer.text import count_lines
+
+# A value's text can be many times its stored size.
+_RECORD_MAX_BYTES: Final = 16 * ENTITY_MAX_BYTES
+_BAD_QUOTE: Final = (
+    "a quoted cell is never closed, or has text after its closing quote. Write a quote inside a "
+    'quoted cell twice, as in "say ""hi""", or pass --no-quotes if quotes are just text'
+)
+
+# A row weighs its text, its keys, and the names of its properties, which stored rows repeat.
+_ROW_OVERHEAD_BYTES: Final = 200
+# Changing these moves the cuts, and so the request ids of an import that is being resumed.
+_CHUNK_MEAN_BYTES: Final = 512 * 1024
+_CHUNK_MAX_BYTES: Final = 6 * _CHUNK_MEAN_BYTES
+
+
+@dataclass
+class Records:
+    """Rows as written, each with its line ending, and the line on which each starts."""
+
+    texts: list[bytes] = field(default_factory=list)
+    lines: list[int] = field(default_factory=list)
+
+    def where(self, keep: Iterable[object]) -> "Records":
+        keep = list(keep)
+        if all(keep):
+            return self
+        texts, lines = itertools.compress(self.texts, keep), itertools.compress(self.lines, keep)
+        return Records(list(texts), list(lines))
+
+
+def read_records(
+    path: Path, blocks: Iterable[bytes], line: int = 1, quoted_row: re.Pattern[bytes] | None = None
+) -> Iterator[Records]:
+    """Yield the rows of `blocks`. They are its lines, unless `quoted_row` joins some."""
+    # The second choice takes all that is left: an unfinished row, or a malformed one.
+    row_or_rest = quoted_row and re.compile(quoted_row.pattern + rb"|(?s:.+)")
+    rest = b""
+    # The last line may lack its ending; if it has one, this adds only a blank line.
+    for block in itertools.chain(blocks, [b"\n"]):
+        text = rest + block
+        splitter = row_or_rest if b'"' in text else None
+        texts = splitter.findall(text) if splitter else text.splitlines(keepends=True)
+        # Even a row that looks whole may have the LF of its CRLF in the next block.
+        rest = texts.pop() if texts else b""
+        line_count = count_lines(text[: len(text) - len(rest)]) if splitter else len(texts)
+        lines: Iterable[int] = range(line, line + len(texts))
+        if line_count != len(texts):
+            lines = itertools.accumulate(map(count_lines, texts[:-1]), initial=line)
+        yield Records(texts, list(lines))
+        line += line_count
+        if len(rest) > _RECORD_MAX_BYTES:
+            too_long = f"the row is over {_RECORD_MAX_BYTES >> 20} MiB long"
+            raise bad_line(path, line, _BAD_QUOTE if splitter and count_lines(rest) else too_long)
+    if quoted_row and not quoted_row.fullmatch(rest):
+        raise bad_line(path, line, _BAD_QUOTE)
+    yield Records([rest], [line])
+
+
+def chunks(blocks: Iterable[Records], names_bytes: int = 0) -> Iterator[Records]:
+    """Regroup rows so that each group suits one transaction.
+
+    A chunk ends at a row whose own hash says so. Fixing, adding or deleting a row therefore
+    changes the chunk around it, and the chunks after it keep their rows and request ids.
+    """
+    chunk, chunk_bytes = Records(), 0
+    overhead = _ROW_OVERHEAD_BYTES + names_bytes
+    for records in blocks:
+        bare = list(map(bytes.rstrip, records.texts))
+        weights = np.fromiter(map(len, bare), np.int64, len(bare)) + overhead
+        hashes = np.fromiter(map(zlib.crc32, bare), np.uint32, len(bare))
+        # CRC is linear, so the hashes of rows that count upward need mixing to look random.
+        draws = (hashes * np.uint32(0x9E3779B1)).astype(np.int64) * _CHUNK_MEAN_BYTES >> 32
+        totals = np.concatenate([[0], np.cumsum(weights)])
+        cuts = np.flatnonzero(draws < weights) + 1
+        start = 0
+        while start < len(bare):
+            full = int(np.searchsorted(totals, totals[start] + _CHUNK_MAX_BYTES - chunk_bytes))
+            later_cuts = cuts[np.searchsorted(cuts, start, side="right") :]
+            end = min([full, *later_cuts[:1].tolist()])
+            chunk.texts += records.texts[start:end]
+            chunk.lines += records.lines[start:end]
+            if end > len(bare):
+                chunk_bytes += int(totals[-1] - totals[start])
+                break
+            yield chunk
+            chunk, chunk_bytes, start = Records(), 0, end
+    if chunk.texts:
+        yield chunk
+
+
+def canonical_text(texts: Iterable[bytes]) -> bytes:
+    """Join rows for a digest. An editor that fixes one row may also change every line ending."""
+    return b"".join(texts).replace(b"\r\n", b"\n").rstrip(b"\n")

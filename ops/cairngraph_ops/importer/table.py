@@ -1,0 +1,201 @@
+"""Turns the columns under a header into nodes or edges and their properties."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import pyarrow as pa
+
+from cairngraph.errors import InvalidArgument
+from cairngraph.iso8601 import format_temporal
+from cairngraph.temporal import Temporal
+from cairngraph.values import Value, Vector
+from cairngraph_ops.formats import formulas, tagged
+from cairngraph_ops.formats.columns import (
+    EMBEDDING,
+    CellType,
+    Kind,
+    split_labels,
+    stored_form,
+    unquote_name,
+)
+from cairngraph_ops.importer import cells
+from cairngraph_ops.importer.batches import Edges, Nodes
+from cairngraph_ops.importer.header import Header, Property
+from cairngraph_ops.importer.options import Options, Role
+from cairngraph_ops.importer.problems import BadRow, first_failure, show
+
+# Text that a type gives a meaning, or values from a format that has types of its own.
+Column: TypeAlias = "pa.Array | list[Any]"
+
+
+class Table:
+    """Some rows of a file. The methods raise BadRow."""
+
+    def __init__(self, header: Header, columns: Sequence[Column], options: Options) -> None:
+        self.header = header
+        self._options = options
+        self._count = len(columns[0])
+        self.columns = [
+            _unescaped(column) if title.is_escaped and isinstance(column, pa.Array) else column
+            for title, column in zip(header.titles, columns, strict=True)
+        ]
+
+    def rows(self) -> Nodes | Edges:
+        for index in self.header.untitled:
+            self._require_empty(index)
+        if not self.header.is_edges:
+            return Nodes(self._ids(Role.ID), self._labels())
+        sources, targets = self._ids(Role.SOURCE), self._ids(Role.TARGET)
+        assert sources is not None and targets is not None, "the header requires them"
+        return Edges(self._ids(Role.EDGE_ID), self._edge_types(), sources, targets)
+
+    def properties(self) -> dict[str, list[Any]]:
+        return {column.name: self.values(column) for column in self.header.properties}
+
+    def values(self, of: Property) -> list[Any]:
+        column, cell_type = self.columns[of.index], of.cell_type
+        with self._blaming(of.index):
+            if isinstance(column, list):
+                _check_storable(column)
+                is_vector = cell_type == CellType(Kind.VECTOR)
+                if is_vector or (of.name == EMBEDDING and not self.header.is_edges):
+                    if str not in set(map(type, column)):
+                        return [_vector(row, value) for row, value in enumerate(column)]
+                    cell_type = CellType(Kind.VECTOR)
+                if cell_type is None:
+                    return column
+                column = pa.array([_as_text(value, cell_type) for value in column], pa.string())
+            return cells.convert(column, cell_type or CellType(Kind.STRING), self._options)
+
+    @contextmanager
+    def _blaming(self, index: int) -> Iterator[None]:
+        try:
+            yield
+        except BadRow as error:
+            raise in_column(self.header, index, error) from None
+
+    def _require_empty(self, index: int) -> None:
+        column = self.columns[index]
+        values = column if isinstance(column, list) else cells.trimmed(column).to_pylist()
+        for row, value in enumerate(values):
+            if value is not None:
+                with self._blaming(index):
+                    raise BadRow(row, "it has a value but no name: name it, or pass --ignore ''")
+
+    def _ids(self, role: Role) -> list[str] | None:
+        if (index := self.header.keys.get(role)) is None:
+            return None
+        with self._blaming(index):
+            ids = _filled(_names(self.columns[index]), role)
+        prefix = self.header.titles[index].prefix
+        return [prefix + each for each in ids] if prefix else ids
+
+    def _edge_types(self) -> list[str]:
+        default = self._options.edge_type or ""
+        if (index := self.header.keys.get(Role.TYPE)) is None:
+            return [default] * self._count
+        with self._blaming(index):
+            texts = _names(self.columns[index])
+            types = {text: unquote_name(text or "") or default for text in set(texts)}
+            return _filled([types[text] for text in texts], Role.TYPE)
+
+    def _labels(self) -> list[list[str]]:
+        default = split_labels(self._options.label or "")
+        if (index := self.header.keys.get(Role.LABELS)) is None:
+            return [default] * self._count
+        column = self.columns[index]
+        with self._blaming(index):
+            if isinstance(column, list) and list in set(map(type, column)):
+                return [_listed_labels(row, value) or default for row, value in enumerate(column)]
+            texts = _names(column)
+        labels = {text: split_labels(text or "") or default for text in set(texts)}
+        return [labels[text] for text in texts]
+
+
+def in_column(header: Header, index: int, error: BadRow) -> BadRow:
+    return BadRow(error.row, f"in column {header.titles[index].text or index + 1!r}, {error}")
+
+
+def _unescaped(column: pa.Array) -> pa.Array:
+    texts = [text and formulas.unescape(text) for text in column.to_pylist()]
+    return pa.array(texts, pa.string())
+
+
+def _names(column: Column) -> list[str | None]:
+    if not isinstance(column, list):
+        return list(column.to_pylist())
+    if not set(map(type, column)) <= {str, type(None)}:
+        column = [_name(row, value) for row, value in enumerate(column)]
+    _check_storable(column)
+    return column
+
+
+def _name(row: int, value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if type(value) is int:
+        return str(value)
+    raise BadRow(row, f"{show(str(value))} is neither text nor a whole number")
+
+
+def _filled(names: list[Any], role: Role) -> list[str]:
+    if not all(names):
+        row = next(row for row, name in enumerate(names) if not name)
+        raise BadRow(row, f"the {role.value.replace('-', ' ')} is empty")
+    return names
+
+
+def _listed_labels(row: int, value: object) -> list[str]:
+    if not isinstance(value, list):
+        return split_labels(_name(row, value) or "")
+    if not all(isinstance(label, str) and label for label in value):
+        raise BadRow(row, f"{show(str(value))} is not a list of labels")
+    return value
+
+
+def _vector(row: int, value: Any) -> Vector | None:
+    try:
+        return None if value is None else Vector(value)
+    except InvalidArgument as error:
+        raise BadRow(row, error.message) from None
+
+
+def _check_storable(values: list[Any]) -> None:
+    if _are_plainly_storable(values):
+        return
+
+    def attempt(part: list[Any]) -> None:
+        for value in part:
+            stored_form(value)
+
+    try:
+        attempt(values)
+    except InvalidArgument as error:
+        raise BadRow(first_failure(values, attempt), error.message) from None
+
+
+def _are_plainly_storable(values: list[Any]) -> bool:
+    present = [value for value in values if value is not None]
+    kinds = set(map(type, present))
+    if kinds == {list}:
+        present = [item for items in present for item in items]
+        kinds = set(map(type, present))
+    if kinds == {int}:
+        return bool(min(present) >= -(2**63) and max(present) < 2**63)
+    if kinds == {str}:
+        text = "".join(present)
+        return text.isascii() or text.encode(errors="ignore").decode() == text
+    return all(issubclass(kind, float | bool | bytes | Vector | Temporal) for kind in kinds)
+
+
+def _as_text(value: Value, cell_type: CellType) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, list) and cell_type.is_list:
+        return ";".join(_as_text(item, CellType(cell_type.kind)) or "" for item in value)
+    if isinstance(value, Temporal):
+        return format_temporal(value)
+    if isinstance(value, float):
+        return tagged.float_text(value)
+    return tagged.dumps(list(value) if isinstance(value, Vector) else value)
