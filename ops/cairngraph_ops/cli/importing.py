@@ -6,7 +6,8 @@ from typing import Annotated, Any, Final
 
 import typer
 
-from cairngraph_ops.cli import options
+from cairngraph_ops.cli import flags, options
+from cairngraph_ops.cli.flags import flag
 
 _COLUMNS: Final = "Columns"
 _TEXT: Final = "How the text is written"
@@ -33,36 +34,29 @@ def _check_thousands(text: str | None) -> str | None:
     return text
 
 
-def _flag(name: str, metavar: str | None, text: str, panel: str | None = None, **more: Any) -> Any:
-    more.setdefault("envvar", f"CAIRNGRAPH_{name.upper().replace('-', '_')}")
-    return typer.Option(f"--{name}", metavar=metavar, help=text, rich_help_panel=panel, **more)
-
-
 def _key_flag(role: str, what: str) -> Any:
-    return _flag(f"{role}-column", "NAME", f"The column with each {what}.", _COLUMNS)
+    return flag(f"{role}-column", "NAME", f"The column with each {what}.", _COLUMNS)
 
 
 def import_files(
     at: options.At,
     nodes: Annotated[
         list[Path] | None,
-        _flag("nodes", "FILE", "A file of nodes; may repeat.", envvar="CAIRNGRAPH_NODE_FILES"),
+        flag("nodes", "FILE", "A file of nodes; may repeat.", envvar="CAIRNGRAPH_NODE_FILES"),
     ] = None,
     edges: Annotated[
         list[Path] | None,
-        _flag("edges", "FILE", "A file of edges; may repeat.", envvar="CAIRNGRAPH_EDGE_FILES"),
+        flag("edges", "FILE", "A file of edges; may repeat.", envvar="CAIRNGRAPH_EDGE_FILES"),
     ] = None,
-    tenant: Annotated[str | None, _flag("tenant", "NAME", "Whose graph to write.")] = None,
-    label: Annotated[str | None, _flag("label", "NAME", "For nodes that have none.")] = None,
-    edge_type: Annotated[
-        str | None, _flag("edge-type", "NAME", "For edges that have none.")
-    ] = None,
+    tenant: flags.Tenant = None,
+    label: Annotated[str | None, flag("label", "NAME", "For nodes that have none.")] = None,
+    edge_type: Annotated[str | None, flag("edge-type", "NAME", "For edges that have none.")] = None,
     import_id: Annotated[
-        str, _flag("import-id", "TEXT", "Rows written under this id in the last day are skipped.")
+        str, flag("import-id", "TEXT", "Rows written under this id in the last day are skipped.")
     ] = "",
     id_column: Annotated[str | None, _key_flag("id", "node's id")] = None,
     generate_ids: Annotated[
-        bool, _flag("generate-ids", None, "Give nodes new ids, and need no id column.", _COLUMNS)
+        bool, flag("generate-ids", None, "Give nodes new ids, and need no id column.", _COLUMNS)
     ] = False,
     label_column: Annotated[str | None, _key_flag("label", "node's labels")] = None,
     source_column: Annotated[str | None, _key_flag("source", "edge's source")] = None,
@@ -70,42 +64,42 @@ def import_files(
     type_column: Annotated[str | None, _key_flag("type", "edge's type")] = None,
     edge_id_column: Annotated[str | None, _key_flag("edge-id", "edge's id")] = None,
     rename: Annotated[
-        list[str] | None, _flag("rename", "NAME=NEW", "Rename a column; may repeat.", _COLUMNS)
+        list[str] | None, flag("rename", "NAME=NEW", "Rename a column; may repeat.", _COLUMNS)
     ] = None,
     column_type: Annotated[
         list[str] | None,
-        _flag("column-type", "NAME=TYPE", "Give a column a type; may repeat.", _COLUMNS),
+        flag("column-type", "NAME=TYPE", "Give a column a type; may repeat.", _COLUMNS),
     ] = None,
     ignore: Annotated[
-        list[str] | None, _flag("ignore", "NAME", "Leave a column out; may repeat.", _COLUMNS)
+        list[str] | None, flag("ignore", "NAME", "Leave a column out; may repeat.", _COLUMNS)
     ] = None,
     encoding: Annotated[
         str,
-        _flag("encoding", "NAME", "Without a byte order mark.", _TEXT, callback=_check_encoding),
+        flag("encoding", "NAME", "Without a byte order mark.", _TEXT, callback=_check_encoding),
     ] = "utf-8",
     delimiter: Annotated[
         str | None,
-        _flag("delimiter", "CHAR", "If not , ; | or tab.", _TEXT, callback=_check_delimiter),
+        flag("delimiter", "CHAR", "If not , ; | or tab.", _TEXT, callback=_check_delimiter),
     ] = None,
     skip_lines: Annotated[
-        int, _flag("skip-lines", "N", "Lines to pass over at the top.", _TEXT, min=0)
+        int, flag("skip-lines", "N", "Lines to pass over at the top.", _TEXT, min=0)
     ] = 0,
-    no_quotes: Annotated[bool, _flag("no-quotes", None, 'A " is ordinary text.', _TEXT)] = False,
+    no_quotes: Annotated[bool, flag("no-quotes", None, 'A " is ordinary text.', _TEXT)] = False,
     null: Annotated[
-        list[str] | None, _flag("null", "TEXT", "A cell that means no value; may repeat.", _TEXT)
+        list[str] | None, flag("null", "TEXT", "A cell that means no value; may repeat.", _TEXT)
     ] = None,
     decimal_comma: Annotated[
-        bool, _flag("decimal-comma", None, "Read 1,5 as one and a half.", _TEXT)
+        bool, flag("decimal-comma", None, "Read 1,5 as one and a half.", _TEXT)
     ] = False,
     thousands: Annotated[
         str | None,
-        _flag("thousands", "CHAR", "What separates thousands.", _TEXT, callback=_check_thousands),
+        flag("thousands", "CHAR", "What separates thousands.", _TEXT, callback=_check_thousands),
     ] = None,
     date_format: Annotated[
-        str | None, _flag("date-format", "FORMAT", "Of dates, such as %d/%m/%Y.", _TEXT)
+        str | None, flag("date-format", "FORMAT", "Of dates, such as %d/%m/%Y.", _TEXT)
     ] = None,
     unescape: Annotated[
-        bool, _flag("unescape", None, "Undo the formula escaping of `query --format csv`.", _TEXT)
+        bool, flag("unescape", None, "Undo the formula escaping of `query --format csv`.", _TEXT)
     ] = False,
 ) -> None:
     """Load nodes and edges from CSV, TSV, JSON Lines or Parquet files, with gzip or without.
@@ -123,7 +117,7 @@ def import_files(
     from cairngraph_ops.importer.titles import parse_type
 
     types = {}
-    for name, text in _pairs(column_type, "--column-type").items():
+    for name, text in flags.pairs(column_type, "--column-type").items():
         if (cell_type := parse_type(text)) is None:
             problem = f"{text!r} is not one of {', '.join(Kind)}"
             raise typer.BadParameter(problem, param_hint="--column-type")
@@ -141,7 +135,7 @@ def import_files(
         edge_type=edge_type,
         generate_ids=generate_ids,
         key_columns={role: name for role, name in key_columns.items() if name is not None},
-        renames=_pairs(rename, "--rename"),
+        renames=flags.pairs(rename, "--rename"),
         types=types,
         ignored=ignore or (),
         encoding=encoding,
@@ -154,13 +148,3 @@ def import_files(
         unescape=unescape,
     )
     run_import(at, tenant, import_id, nodes or [], edges or [], given)
-
-
-def _pairs(texts: list[str] | None, flag: str) -> dict[str, str]:
-    pairs = {}
-    for text in texts or []:
-        name, equals, value = text.rpartition("=")
-        if not equals or not value:
-            raise typer.BadParameter(f"{text!r} is not NAME=VALUE", param_hint=flag)
-        pairs[name] = value
-    return pairs

@@ -4,7 +4,7 @@ A name goes between backticks, as in Cypher, where it would otherwise be misread
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Final
@@ -73,11 +73,16 @@ def split_labels(text: str) -> list[str]:
     return list(dict.fromkeys(filter(None, map(unquote_name, _LABEL.findall(text)))))
 
 
-def quote_property(name: str) -> str:
-    """Spell a property's name for a title."""
+def quote_property(name: str, key_names: Collection[str] = ()) -> str:
+    """Spell a property's name for a title, beside columns that are known by `key_names`."""
     escaped = formulas.escape(name)
     is_plain = name == escaped == name.strip() and not re.search(r"^[~`]|[:{\ufeff]", name)
-    return name if is_plain else _between_backticks(escaped)
+    return name if is_plain and folded(name) not in key_names else _between_backticks(escaped)
+
+
+def folded(name: str) -> str:
+    """Return the form in which `Node ID`, `node-id` and `node_id` are one name."""
+    return re.sub(r"[ -]", "_", name.strip().lower())
 
 
 def unquote_property(text: str) -> str:

@@ -5,13 +5,12 @@
 - Plain: any other header. Usual names such as `id` and `source` give the columns their roles.
 """
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final, TypeVar
 
-from cairngraph_ops.formats.columns import EMBEDDING, CellType, Kind
+from cairngraph_ops.formats.columns import EMBEDDING, CellType, Kind, folded
 from cairngraph_ops.importer.options import Options, Role
 from cairngraph_ops.importer.problems import show
 from cairngraph_ops.importer.titles import Title, parse_type, resembles_type
@@ -182,7 +181,7 @@ class Header:
 
 def may_be_key(title: Title) -> bool:
     """Tell whether some header would give a column of this title a role."""
-    return title.mark is not None or _spelling(title.name) in _KEY_NAMES
+    return title.mark is not None or folded(title.name) in _KEY_NAMES
 
 
 def _first_named(titles: Mapping[int, Title], names: Sequence[str]) -> int | None:
@@ -192,7 +191,7 @@ def _first_named(titles: Mapping[int, Title], names: Sequence[str]) -> int | Non
         if not title.is_property and (title.suffix is None or parse_type(title.suffix))
     }
     for name in names:
-        found = [index for index, title in usable.items() if _spelling(title.name) == name]
+        found = [index for index, title in usable.items() if folded(title.name) == name]
         # Beside `labels`, `labels:string` is a property.
         found = [index for index in found if usable[index].suffix is None] or found
         if len(found) > 1:
@@ -200,7 +199,3 @@ def _first_named(titles: Mapping[int, Title], names: Sequence[str]) -> int | Non
         if found:
             return found[0]
     return None
-
-
-def _spelling(name: str) -> str:
-    return re.sub(r"[ -]", "_", name.strip().lower())

@@ -9,11 +9,11 @@ from typing import Final
 
 from cairngraph import Edge, GraphEngine, Node, errors
 from cairngraph_ops.importer.batches import Batch, Nodes
+from cairngraph_ops.snapshots import latest_timestamp
 
 # Enough to keep the server busy while the next batch is read, and to share its syncs.
 _BATCHES_IN_FLIGHT: Final = 3
 _BATCH_TIMEOUT_SECONDS: Final = 120
-_CONNECT_SECONDS: Final = 15
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,7 @@ class Loader:
         self._engine = engine
         self._import_id = import_id
         self._seen: Counter[bytes] = Counter()
-        with engine.transaction(timeout_seconds=_CONNECT_SECONDS) as empty:
-            pass
-        self._started_at = empty.commit_timestamp or 0
+        self._started_at = latest_timestamp(engine)
 
     def load(self, batches: Iterable[Batch]) -> Iterator[Loaded]:
         """Commit `batches`, and yield each in order. The first error names its file and line."""

@@ -9,6 +9,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
 from cairngraph import GraphEngine
 from cairngraph.errors import InvalidArgument
+from cairngraph_ops.formats.words import counted
 from cairngraph_ops.importer.batches import Source
 from cairngraph_ops.importer.loader import Loader
 from cairngraph_ops.importer.options import Options
@@ -72,7 +73,3 @@ def _progress_bar(console: Console) -> Progress:
         transient=True,
         disable=not console.is_terminal,
     )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -96,8 +96,9 @@ class Table:
         if (index := self.header.keys.get(Role.TYPE)) is None:
             return [default] * self._count
         with self._blaming(index):
-            texts = _names(self.columns[index])
-            types = {text: unquote_name(text or "") or default for text in set(texts)}
+            texts = _names(column := self.columns[index])
+            read = str if isinstance(column, list) else unquote_name  # only cells are quoted
+            types = {text: read(text or "") or default for text in set(texts)}
             return _filled([types[text] for text in texts], Role.TYPE)
 
     def _labels(self) -> list[list[str]]:

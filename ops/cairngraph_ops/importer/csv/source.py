@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from cairngraph_ops.formats.columns import CellType, Kind
+from cairngraph_ops.formats.words import printable
 from cairngraph_ops.importer import cells
 from cairngraph_ops.importer.batches import Batch, Survey
 from cairngraph_ops.importer.csv.inference import Inference
@@ -189,7 +190,7 @@ class CsvSource:
                 settled = replace(column, cell_type=CellType(inference.kind))
                 self._header.properties[position] = settled
                 reason = f" ({inference.reason})" if inference.reason else ""
-                choices.append(f"{_printable(column.name)}:{inference.kind}{reason}")
+                choices.append(f"{printable(column.name)}:{inference.kind}{reason}")
         return [f"read as {', '.join(choices)}"] if choices else []
 
     def _refuse_ambiguous_numbers(self, title: str, inference: Inference) -> None:
@@ -221,7 +222,3 @@ def _unpadded(column: pa.Array) -> pa.Array:
     if (row := cells.first_true(pc.match_substring_regex(column, '^ +"'))) is not None:
         raise BadRow(row, "remove the space between the delimiter and the opening quote")
     return cells.trimmed(column)
-
-
-def _printable(name: str) -> str:
-    return name if name.isprintable() else repr(name)

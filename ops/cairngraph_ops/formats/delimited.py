@@ -1,0 +1,44 @@
+"""Writes the cells and rows of CSV and TSV. `importer.cells` reads them.
+
+The standard library's writer cannot tell no value from the empty string, which here is `""`.
+"""
+
+import base64
+import math
+import re
+from collections.abc import Iterable
+from typing import Final
+
+from cairngraph.iso8601 import format_temporal
+from cairngraph.temporal import Temporal
+from cairngraph.values import Value
+from cairngraph_ops.formats import tagged
+
+# Every delimiter that a reader may guess is quoted, and so are spaces that it may take for layout.
+_NEEDS_QUOTES: Final = re.compile(r'[",;|\t\r\n]|\A\s|\s\Z|\A\Z')
+
+
+def cell_text(value: Value) -> str:
+    """Spell a value. What has parts is JSON."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    if isinstance(value, float):
+        return tagged.float_text(value)
+    if isinstance(value, Temporal):
+        return format_temporal(value)
+    return tagged.dumps(value)
+
+
+def is_number(value: object) -> bool:
+    """Tell whether a spreadsheet takes the value's text for a number, and so never a formula."""
+    return type(value) is int or (type(value) is float and math.isfinite(value))
+
+
+def row_text(cells: Iterable[str | None], delimiter: str) -> str:
+    return delimiter.join(["" if cell is None else _quoted(cell) for cell in cells]) + "\n"
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
