@@ -22,7 +22,7 @@ class Reader:
         return found
 
     def __call__(self, content=None, **options):
-        """Return (id, labels, properties) or (id, type, source, target, properties) for each row."""
+        """Return each row: (id, labels, properties) or (id, type, source, target, properties)."""
         by_line = {}
         for batch in self.batches(content, **options):
             rows, no_ids = batch.rows, [None] * len(batch.lines)

@@ -66,4 +66,6 @@ def main() -> None:
 
         if not isinstance(error, CairnGraphError | OSError):
             raise
-        sys.exit(f"error: {error}")
+        from cairngraph_ops.formats.words import printable
+
+        sys.exit(printable(f"error: {error}", keeping="\n"))  # it may quote the graph

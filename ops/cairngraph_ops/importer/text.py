@@ -10,17 +10,10 @@ from pathlib import Path
 from typing import Final
 
 from cairngraph.errors import InvalidArgument
+from cairngraph_ops.formats.encodings import detect_encoding
 from cairngraph_ops.importer.problems import bad_line
 
 _BLOCK_BYTES: Final = 1024 * 1024
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS: Final = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _NOT_TEXT: Final = {
     b"PK\x03\x04": "a zip archive or an Excel workbook: unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook: save it as CSV",
@@ -53,7 +46,8 @@ def read_blocks(path: Path, encoding: str) -> Iterator[bytes]:
     """Yield the text of `path`, which is in `encoding` unless its first bytes say otherwise."""
     with open_bytes(path) as file:
         block = file.read(_BLOCK_BYTES)
-        encoding = _detect_encoding(path, block) or encoding
+        _require_text(path, block)
+        encoding = detect_encoding(block) or encoding
         decoder = codecs.getincrementaldecoder(encoding)()
         line = 1
         while True:
@@ -79,19 +73,9 @@ def count_lines(text: bytes) -> int:
     return text.count(b"\n") + text.count(b"\r") - text.count(b"\r\n")
 
 
-def _detect_encoding(path: Path, start: bytes) -> str | None:
+def _require_text(path: Path, start: bytes) -> None:
     for magic, what in _NOT_TEXT.items():
         if start.startswith(magic):
             raise InvalidArgument(f"{path} is {what}")
     if start[_TAR_MAGIC] in (b"ustar\0", b"ustar ") and b"\0" in start[:100]:
         raise InvalidArgument(f"{path} is a tar archive: unpack it")
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows as a NUL beside each ASCII letter of the header.
-    nuls = [byte == 0 for byte in start[:4]]
-    if nuls == [False, True, False, True]:
-        return "utf-16-le"
-    if nuls == [True, False, True, False]:
-        return "utf-16-be"
-    return None
