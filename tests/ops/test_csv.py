@@ -64,6 +64,7 @@ def test_plain_headers_and_defaults(read):
     [
         (["1", "-2", ""], [1, -2, None]),
         (["1", "2.5", "1e-05"], [1.0, 2.5, 1e-05]),
+        (["1", "\u22122"], [1, -2]),
         (["true", "FALSE"], [True, False]),
         (["12", "007"], ["12", "007"]),
         (["12", "NA"], ["12", "NA"]),
@@ -257,6 +258,8 @@ def test_other_ways_to_write_a_table(read, content, options, properties):
     ("content", "note"),
     [
         ("id,x\na,n/a\nb,1\nc,2\n", "x:string (line 2 has 'n/a')"),
+        ("id,x\na,(7)\nb,(8)\nc,9-\n", "x:string (line 2 has '(7)')"),
+        ("id,x\na,\uff11\uff12\n", "x:string (line 2 has '\uff11\uff12')"),
         ("Sites\n\nid,x\na,1\n", "the header is line 3"),
         ("id,label\na,Site\nb,site\n", "'Site' and 'site' look alike"),
     ],

@@ -27,7 +27,9 @@ _SCALARS: Final[dict[type, CellType]] = {
     DateTime: CellType(Kind.DATETIME),
     Duration: CellType(Kind.DURATION),
 }
-_LISTS: Final = {cls: CellType(_SCALARS[cls].kind, is_list=True) for cls in (str, int, float, bool)}
+_LISTS: Final[dict[type, CellType]] = {
+    cls: CellType(_SCALARS[cls].kind, is_list=True) for cls in (str, int, float, bool)
+}
 _VECTOR: Final = CellType(Kind.VECTOR)
 
 

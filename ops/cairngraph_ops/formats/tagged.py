@@ -100,7 +100,8 @@ def _read_tag(tag: str, content: Any) -> Value:
     try:
         return read(content)
     except (ValueError, InvalidArgument):
-        raise ValueError(f"{content!r:.60} is not a {tag}") from None
+        form = " in ISO 8601" if tag in _TEMPORAL_TAGS.values() else ""
+        raise ValueError(f"{content!r:.60} is not a {tag}{form}") from None
 
 
 def _is_like_tag(key: str) -> bool:

@@ -34,7 +34,7 @@ _PARSERS: Final[dict[Kind, Callable[[str], object]]] = {
 }
 _DATED_KINDS: Final = (Kind.DATE, Kind.LOCALDATETIME, Kind.DATETIME)
 _EXPECTED: Final = {
-    Kind.INT: "a whole number of at most 64 bits",
+    Kind.INT: "a whole number of at most 64 bits (for 1,234 pass --thousands)",
     Kind.BOOL: "true or false",
     Kind.BYTES: "base64",
     Kind.DATE: "a date such as 2024-12-31 (for other forms pass --date-format)",

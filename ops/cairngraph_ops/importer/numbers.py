@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _NO_BREAK_SPACES: Final = "\u00a0\u202f"
+_MINUS: Final = "\u2212"  # what Nordic locales and typesetters write
+_SIGN: Final = f"[-{_MINUS}]?"
 
 
 @dataclass(frozen=True)
@@ -42,14 +44,15 @@ class Notation:
         """
         whole = r"0|[1-9]\d{0,14}" + (f"|{self._grouped}" if self.thousands else "")
         mark = re.escape("," if self.decimal_comma else ".")
-        return rf"-?(?:{whole})(?:{mark}\d+(?:[eE][+-]?\d{{1,3}})?|[eE][+-]\d{{1,3}})?"
+        return rf"{_SIGN}(?:{whole})(?:{mark}\d+(?:[eE][+-]?\d{{1,3}})?|[eE][+-]\d{{1,3}})?"
 
     @property
     def whole_pattern(self) -> str:
-        return r"0|-?[1-9]\d{0,17}" + (f"|-?{self._grouped}" if self.thousands else "")
+        return rf"0|{_SIGN}[1-9]\d{{0,17}}" + (f"|{_SIGN}{self._grouped}" if self.thousands else "")
 
     def to_plain(self, cells: pa.Array) -> pa.Array:
         """Respell trimmed cells as 1234.5. One that breaks the notation becomes no number."""
+        cells = pc.replace_substring(cells, _MINUS, "-")
         if self.thousands:
             mark = "," if self.decimal_comma else r"\."
             is_grouped = pc.match_substring_regex(cells, rf"^[+-]?{self._grouped}(?:{mark}\d*)?$")

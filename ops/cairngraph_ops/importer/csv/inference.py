@@ -12,6 +12,8 @@ from cairngraph_ops.importer.numbers import COMMON_NOTATIONS, Notation
 from cairngraph_ops.importer.problems import show
 
 _BOOL: Final = r"(?i:true|false)"
+# Numbers to a person: (12.5), 12.5-, $12, 12 %, and digits of other scripts.
+_FIGURE: Final = r"\([\d.,]+\)|[\d.,]+ ?[-%\p{Sc}]|-?\p{Sc} ?-?[\d.,]+|[^\P{Nd}0-9][\p{Nd}\p{P}]*"
 _POINT_THOUSANDS: Final = Notation(decimal_comma=True, thousands=".").whole_pattern
 
 
@@ -51,7 +53,7 @@ class Inference:
             self._typed_count += count
             return
         is_typed = matches(cells, self._typed)
-        self._typed_count += is_typed.true_count
+        self._typed_count += pc.or_(is_typed, matches(cells, _FIGURE)).true_count
         if self._first_text is None and (row := first_true(pc.invert(is_typed))) is not None:
             self._first_text = f"line {lines[row]} has {show(cells[row].as_py())}"
 

@@ -19,7 +19,7 @@ from cairngraph_ops.importer.batches import Batch, Survey
 from cairngraph_ops.importer.csv.inference import Inference
 from cairngraph_ops.importer.csv.layout import find_layout, row_pattern
 from cairngraph_ops.importer.options import Options
-from cairngraph_ops.importer.problems import BadRow, Problems, bad_line
+from cairngraph_ops.importer.problems import BadRow, Problems, bad_line, show
 from cairngraph_ops.importer.records import Records, canonical_text, chunks, read_records
 from cairngraph_ops.importer.spellings import Spellings
 from cairngraph_ops.importer.table import Table
@@ -164,6 +164,8 @@ class CsvSource:
             problem = f"the header has {len(names)} columns and this row has {row.actual_columns}"
             if row.actual_columns > len(names):
                 problem += f"; quote a cell that holds {self._top.delimiter!r}"
+            else:
+                problem += f": {show(row.text)}"
             raise BadRow(row.number - 1, problem) from None
         return [column.combine_chunks() for column in table.columns]
 
