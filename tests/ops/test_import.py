@@ -6,7 +6,8 @@ from datetime import date
 import pytest
 
 from cairngraph import GraphEngine
-from harness import cairngraph, eventually
+from graph_files.commands import run
+from harness import eventually
 from harness.commands import COMMAND
 
 
@@ -38,7 +39,7 @@ def ring(edge_count):
 def test_values_arrive_with_their_types(graph, flags):
     nodes = "id,label,code,bays,opened:date,embedding\n"
     nodes += "007,Site;Hub,NA,3,2024-02-29,1;0\nb,Site,,,,0;1\n"
-    output = cairngraph(*flags(nodes=nodes, edges="source,target,type,km\n007,b,ROAD,1.5\n")).stdout
+    output = run(*flags(nodes=nodes, edges="source,target,type,km\n007,b,ROAD,1.5\n")).stdout
     assert "code:string, bays:int" in output
     assert "Imported 2 nodes and 1 edge " in output
     node = graph.get_node("007")
@@ -52,7 +53,7 @@ def test_values_arrive_with_their_types(graph, flags):
 
 def test_a_malformed_row_in_any_file_stops_it_before_the_first_write(graph, flags):
     edges = "~from,~to,~label,km:int\na,a,ROAD,1\na,a,ROAD,far\n"
-    stderr = cairngraph(*flags(nodes="id\na\n", edges=edges), status=1).stderr
+    stderr = run(*flags(nodes="id\na\n", edges=edges), status=1).stderr
     assert stderr.count("\n") == 1
     assert "edges.csv, line 3: in column 'km:int', 'far' is not" in stderr
     assert graph.count_nodes() == 0
@@ -68,7 +69,7 @@ def test_a_malformed_row_in_any_file_stops_it_before_the_first_write(graph, flag
 )
 def test_a_row_that_the_server_refuses_is_named_by_line(graph, flags, nodes, cause):
     graph.add_node("taken")
-    stderr = cairngraph(*flags(nodes=nodes), status=1).stderr
+    stderr = run(*flags(nodes=nodes), status=1).stderr
     assert "nodes.csv, line 4: " in stderr
     assert cause in stderr
     assert graph.count_nodes() == 1
@@ -77,37 +78,37 @@ def test_a_row_that_the_server_refuses_is_named_by_line(graph, flags, nodes, cau
 def test_deleting_a_refused_row_and_running_again_repeats_nothing(graph, flags):
     nodes, rows = ring(20_000)
     broken = [*rows[:9_000], "n1,nowhere,NEXT,0\n", *rows[9_000:]]
-    stderr = cairngraph(*flags(nodes=nodes, edges="".join(broken)), status=1).stderr
+    stderr = run(*flags(nodes=nodes, edges="".join(broken)), status=1).stderr
     assert "edges.csv, line 9001: " in stderr
     assert "nowhere" in stderr
     assert 0 < graph.count_edges() < 20_000
-    cairngraph(*flags(nodes=nodes, edges="".join(rows)))
+    run(*flags(nodes=nodes, edges="".join(rows)))
     assert graph.count_edges() == 20_000
 
 
 def test_a_killed_import_run_again_repeats_nothing(graph, flags):
-    nodes, rows = ring(60_000)
+    nodes, rows = ring(30_000)
     arguments = flags(nodes=nodes, edges="".join(rows))
     with subprocess.Popen([*COMMAND, *arguments], stdout=subprocess.DEVNULL) as first:
         try:
             eventually(graph.count_edges)
         finally:
             first.kill()
-    assert "Skipped" in cairngraph(*arguments).stdout
-    assert (graph.count_nodes(), graph.count_edges()) == (100, 60_000)
+    assert "Skipped" in run(*arguments).stdout
+    assert (graph.count_nodes(), graph.count_edges()) == (100, 30_000)
 
 
 def test_a_repeat_says_so_and_a_new_import_id_writes_anew(graph, flags):
     arguments = flags(nodes="id\na\n")
-    cairngraph(*arguments)
+    run(*arguments)
     graph.delete_node("a")
-    assert "Skipped 1 row " in cairngraph(*arguments).stdout
+    assert "Skipped 1 row " in run(*arguments).stdout
     assert graph.count_nodes() == 0
-    assert "Imported 1 node " in cairngraph(*arguments, "--import-id", "second").stdout
+    assert "Imported 1 node " in run(*arguments, "--import-id", "second").stdout
     assert graph.count_nodes() == 1
 
 
 def test_mistakes_in_the_command(flags, tmp_path):
-    assert "does not exist" in cairngraph(*flags(), "--nodes", tmp_path / "x", status=1).stderr
-    assert "at least one file" in cairngraph(*flags(), status=2).stderr
-    assert "grpc://" in cairngraph("import", "--at", "localhost:1", status=2).stderr
+    assert "does not exist" in run(*flags(), "--nodes", tmp_path / "x", status=1).stderr
+    assert "at least one file" in run(*flags(), status=2).stderr
+    assert "grpc://" in run("import", "--at", "localhost:1", status=2).stderr

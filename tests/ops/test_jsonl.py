@@ -52,6 +52,11 @@ def test_values_keep_their_types_row_by_row(read):
     )
 
 
+def test_a_property_may_be_nested_in_one_row_and_not_in_the_next(read):
+    content = '{"id": "a", "x": 1}\n{"id": "b", "properties": {"x": 2}}'
+    assert read(content) == [("a", [], {"x": 1}), ("b", [], {"x": 2})]
+
+
 def test_flags_map_keys(read):
     rows = read(
         '{"a": 1, "b": 2, "on": "2024-02-29", "junk": 0}',

@@ -9,6 +9,7 @@ is a tag behind more dollar signs, gets another dollar sign.
 import base64
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 from typing import Any, Final
@@ -39,6 +40,9 @@ _READERS: Final[dict[str, tuple[type, Callable[[Any], Value]]]] = {
     "$datetime": (str, temporals.parse_datetime),
     "$duration": (str, temporals.parse_duration),
 }
+# Python's parser lets half of a surrogate pair through, and reads 1e999 as infinity. Looking for
+# those is slow, so it is done only where this matches.
+_DOUBTFUL: Final = re.compile(r"\\u[dD]|[eE]\+?[0-9]{3}")
 
 
 def dumps(value: Value) -> str:
@@ -48,7 +52,13 @@ def dumps(value: Value) -> str:
 def loads(text: str) -> Any:
     """Raises ValueError, with a message for the user."""
     try:
-        return _DECODER.decode(text)
+        if not _DOUBTFUL.search(text):
+            return _DECODER.decode(text)
+        value = _CAREFUL_DECODER.decode(text)
+        json.dumps(value, ensure_ascii=False, default=repr).encode()
+        return value
+    except UnicodeError:
+        raise ValueError("a string holds a lone surrogate, which is not valid Unicode") from None
     except json.JSONDecodeError as error:
         raise ValueError(f"{error.msg.lower()} at character {error.pos + 1}") from None
     except RecursionError:
@@ -108,4 +118,11 @@ def _is_like_tag(key: str) -> bool:
     return key.startswith("$") and "$" + key.lstrip("$") in _READERS
 
 
+def _finite_float(text: str) -> float:
+    if math.isinf(number := float(text)):
+        raise ValueError(f"{text:.60} is too large for a float")
+    return number
+
+
 _DECODER: Final = json.JSONDecoder(object_pairs_hook=_untagged)
+_CAREFUL_DECODER: Final = json.JSONDecoder(object_pairs_hook=_untagged, parse_float=_finite_float)

@@ -109,7 +109,10 @@ class JsonLinesSource:
         inner = [found if type(found := row.get(_NESTED)) is dict else _NOTHING for row in outer]
         outer_names, inner_names = dict.fromkeys(chain(*outer)), dict.fromkeys(chain(*inner))
         cell_count = len(places) * (len(outer_names) + len(inner_names))
-        if cell_count > _TABLE_MAX_CELLS and len(places) > 1:
+        # A name may be nested in one row and not in another, and a table has it only once.
+        shared = outer_names.keys() & inner_names.keys()
+        has_clash = any(row.get(name) is None for name in shared for row in outer)
+        if (cell_count > _TABLE_MAX_CELLS or has_clash) and len(places) > 1:
             yield from self._parts(objects, places[: len(places) // 2])
             yield from self._parts(objects, places[len(places) // 2 :])
             return

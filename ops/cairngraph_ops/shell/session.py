@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from cairngraph import GraphEngine, Transaction
-from cairngraph.errors import FailedPrecondition, InvalidArgument, OutcomeUnknown
+from cairngraph.errors import DeadlineExceeded, FailedPrecondition, InvalidArgument, OutcomeUnknown
 from cairngraph.values import Value
 from cairngraph_ops.formats.words import counted
 from cairngraph_ops.shell.output import FORMATS, Printer, describe_changes, json_text, say
@@ -34,7 +34,10 @@ class Session:
 
     def run(self, piece: Piece) -> None:
         if not piece.is_command:
-            self._run_statement(piece.text)
+            try:
+                self._run_statement(piece.text)
+            except DeadlineExceeded as error:
+                raise DeadlineExceeded(f"{error}; --timeout-seconds allows more time") from None
             return
         name, argument, *_ = [*piece.text.split(maxsplit=1), ""]
         if not (command := _COMMANDS.get(name.lower())):
