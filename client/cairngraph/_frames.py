@@ -50,7 +50,8 @@ def to_pandas(columns: dict[str, list[Any]]) -> "pandas.DataFrame":
 
     def series(values: list[Any]) -> pandas.Series:
         array = _typed_scalars(values)
-        if array is None:
+        # pandas has no type for dates or times of day, and Python's do not hold them all.
+        if array is None or pa.types.is_date(array.type) or pa.types.is_time(array.type):
             return pandas.Series(values, dtype=object)
         nullable = {pa.int64(): pandas.Int64Dtype(), pa.bool_(): pandas.BooleanDtype()}
         return array.to_pandas(types_mapper=nullable.get if array.null_count else None)

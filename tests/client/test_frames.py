@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from cairngraph import GraphEngine, QueryResult, Vector
-from cairngraph.temporal import Date, Duration, LocalDateTime
+from cairngraph.temporal import Date, Duration, LocalDateTime, LocalTime
 
 NOON = datetime(2024, 7, 1, 12)
 
@@ -69,7 +69,7 @@ def test_pandas_keeps_integers_beside_nulls_and_nanoseconds():
     assert math.isnan(column(math.nan).to_arrow()["x"][0].as_py())
 
 
-@pytest.mark.parametrize("value", [Date(4_000_000), time(1, 2, 3), datetime(1, 1, 1), [1], {}])
+@pytest.mark.parametrize("value", [Date(4_000_000), LocalTime(1), datetime(1, 1, 1), [1], {}])
 def test_pandas_holds_values_at_the_edge_of_its_types(value):
     assert column(value).to_pandas()["x"][0] == value
 
