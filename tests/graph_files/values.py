@@ -9,7 +9,7 @@ from cairngraph_ops.formats.columns import stored_form
 _PIECES = [
     *" \t\r\n,;|\"'`~:{}[]()=-@$\\aø\ufeff\u2028",
     *("id", "node_id", "Labels", "source_id", "edge_type", "properties", "$date", "007", "NA"),
-    *(":ID", ":IGNORE", ":int", "{escaped:true}", "sep=;", "Total"),
+    *(":ID", ":IGNORE", ":int", "{escaped:true}", "sep=;", "Total", "embedding"),
 ]
 names = st.lists(st.sampled_from(_PIECES), min_size=1, max_size=3).map("".join)
 

@@ -48,10 +48,10 @@ def contents(target, tenant):
 def original(deployment):
     with GraphEngine(deployment.target, tenant="original") as engine:
         engine.add_node("=a", ["Site", "A;B"], VALUES, embedding=[0.1, 0.2])
-        engine.add_node("NA", [], {"code": 7})
+        engine.add_node("NA", [], {"code": 7, "embedding": [0.1, 2]})
         engine.add_node(" ")
         engine.add_edge("=a", "NA", "-ROAD", VALUES)
-        engine.add_edge("=a", "NA", "-ROAD", {"embedding": Vector([1])})
+        engine.add_edge("=a", "NA", "-ROAD", {"embedding": "text"})
         engine.add_edge(" ", " ", "`LOOP`")
     return contents(deployment.target, "original")
 

@@ -66,6 +66,7 @@ def test_import_reads_back_exactly_what_export_wrote(write, name, table, header,
         ("Total", ["12"], {}),
         ("a", [], {"node_id": "b", "Labels": ["c"], "id": 1, "properties": {"x": 1}}),
         ("a", [], {"Embedding": [1.0], "embedding": Vector([0.1])}),
+        ("a", [], {"embedding": [0.1]}),
         ("a", [], {"$date": "2024-12-31"}),
     ],
 )

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from cairngraph.errors import InvalidArgument
 from cairngraph.temporal import Date, DateTime, LocalDateTime
 from cairngraph_ops.formats import columns, formulas, tagged, temporals
+from cairngraph_ops.formats.columns import CellType, Kind
 from graph_files.values import exactly, names, values
 
 
@@ -77,4 +78,5 @@ def test_tags_that_are_not_ours_stay_maps():
 @given(st.lists(names, unique=True, max_size=3))
 def test_any_names_can_be_quoted(labels):
     assert columns.split_labels(columns.join_labels(labels)) == labels
-    assert [columns.unquote_property(columns.quote_property(name)) for name in labels] == labels
+    titles = [columns.quote_property(name, CellType(Kind.INT), ["id"]) for name in labels]
+    assert list(map(columns.unquote_property, titles)) == labels

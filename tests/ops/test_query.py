@@ -94,7 +94,7 @@ def test_a_transaction_in_a_script_needs_its_commit(graph, query):
 
 def test_plans_and_limits(graph, query):
     assert "3 rows" in query("PROFILE UNWIND [1, 2, 3] AS n RETURN count(*)").stdout
-    assert query("EXPLAIN CREATE ()").stdout
+    assert "---" not in query("EXPLAIN CREATE () RETURN 1 AS one").stdout
     query("--read-only", "CREATE ()", status=1)
     assert graph.count_nodes() == 0
     late = query("--timeout-seconds=1", f"{ENDLESS} RETURN sum(a + b)", status=1)

@@ -46,17 +46,20 @@ class Batch:
                     raise at_row(row, field, error.message) from None
         return cells
 
-    def property_columns(self, properties: object) -> list[PropertyColumn]:
+    def property_columns(
+        self, properties: object, *, as_vectors: bool = False
+    ) -> list[PropertyColumn]:
         if properties is None:
             return []
         columns = arguments.mapping(properties, "properties").items()
-        encoded = [self._property_column(name, column) for name, column in columns]
+        encoded = [self._property_column(name, column, as_vectors) for name, column in columns]
         # A column of nothing but nulls cannot be sent: no `rows` would mean every row.
         return [column for column in encoded if column.WhichOneof("values")]
 
-    def _property_column(self, name: str, column: Any) -> PropertyColumn:
+    def _property_column(self, name: str, column: Any, as_vectors: bool) -> PropertyColumn:
         message = PropertyColumn(name=arguments.text(name, "properties"))
-        is_embedding = name == "embedding"
+        # The values of a plain list are stored as they are, as when written one at a time.
+        is_embedding = as_vectors or (name == "embedding" and not isinstance(column, list))
         if _is_matrix(column) and (is_embedding or column.dtype.name == "float32"):
             self._measure(column, name)
             put_vectors(column, name, message.vectors)

@@ -73,7 +73,9 @@ def add_nodes(
             raise InvalidArgument(
                 "give embeddings= or the property 'embedding', not both", field="embedding"
             )
-        request.properties.extend(batch.property_columns({"embedding": embeddings}))
+        request.properties.extend(
+            batch.property_columns({"embedding": embeddings}, as_vectors=True)
+        )
     request.count = batch.count
     if not batch.count:
         return []

@@ -103,7 +103,8 @@ def write_csv(records: Records, file: BinaryIO, dialect: Dialect) -> Iterator[in
 
 def _title(name: str, cell_type: CellType, records: Records, dialect: Dialect) -> str:
     kind = _TYPE_NAMES[dialect.header].get(cell_type.kind, cell_type.kind)
-    return f"{quote_property(name, records.key_names)}:{kind}{'[]' if cell_type.is_list else ''}"
+    quoted = quote_property(name, cell_type, records.key_names)
+    return f"{quoted}:{kind}{'[]' if cell_type.is_list else ''}"
 
 
 def _keys(record: Record) -> list[str | None]:

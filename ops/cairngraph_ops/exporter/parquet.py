@@ -18,7 +18,7 @@ from cairngraph.values import Value
 from cairngraph_ops.exporter.columns import JSON, column_for, type_of
 from cairngraph_ops.exporter.records import Record, Records
 from cairngraph_ops.formats import tagged
-from cairngraph_ops.formats.columns import EMBEDDING, CellType, Kind, quote_property
+from cairngraph_ops.formats.columns import CellType, Kind, quote_property
 
 _ROW_GROUP_BYTES: Final = 32 * 1024 * 1024
 _PLAIN_TYPES: Final = {
@@ -58,9 +58,10 @@ class _Survey:
 
     def column(self, name: str, key_names: tuple[str, ...]) -> "_Column":
         cell_type = next(iter(self._types)) if len(self._types) == 1 else JSON
-        is_embedding = name == EMBEDDING and cell_type.kind is Kind.VECTOR
-        title = quote_property(name, key_names if is_embedding else (*key_names, EMBEDDING))
-        if cell_type == JSON or (self._has_empty_list and not cell_type.is_list):
+        if self._has_empty_list and not cell_type.is_list:
+            cell_type = JSON
+        title = quote_property(name, cell_type, key_names)
+        if cell_type == JSON:
             return _Column(name, pa.field(title, pa.json_()), JSON)
         if plain := _PLAIN_TYPES.get(cell_type.kind):
             arrow_type = pa.list_(plain) if cell_type.is_list else plain

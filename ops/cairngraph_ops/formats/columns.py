@@ -73,11 +73,13 @@ def split_labels(text: str) -> list[str]:
     return list(dict.fromkeys(filter(None, map(unquote_name, _LABEL.findall(text)))))
 
 
-def quote_property(name: str, key_names: Collection[str] = ()) -> str:
+def quote_property(name: str, cell_type: CellType, key_names: Collection[str]) -> str:
     """Spell a property's name for a title, beside columns that are known by `key_names`."""
     escaped = formulas.escape(name)
     is_plain = name == escaped == name.strip() and not re.search(r"^[~`]|[:{\ufeff]", name)
-    return name if is_plain and folded(name) not in key_names else _between_backticks(escaped)
+    is_embedding = name == EMBEDDING and cell_type.kind is Kind.VECTOR
+    has_meaning = folded(name) in (*key_names, EMBEDDING) and not is_embedding
+    return name if is_plain and not has_meaning else _between_backticks(escaped)
 
 
 def folded(name: str) -> str:

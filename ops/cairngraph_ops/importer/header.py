@@ -172,10 +172,9 @@ class Header:
                 )
             name = f"{title.name}:{title.suffix}"
         name, cell_type = self._renames.get(index, name), self._types.get(index, cell_type)
-        if cell_type is None and name.lower() == EMBEDDING and not title.is_property:
+        may_be_vector = cell_type in (None, CellType(Kind.FLOAT, is_list=True))
+        if may_be_vector and name.lower() == EMBEDDING and not title.is_property:
             name, cell_type = EMBEDDING, _VECTOR
-        elif name == EMBEDDING and cell_type == CellType(Kind.FLOAT, is_list=True):
-            cell_type = _VECTOR
         return Property(index, name, cell_type)
 
 

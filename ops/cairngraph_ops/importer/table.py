@@ -12,7 +12,6 @@ from cairngraph.temporal import Temporal
 from cairngraph.values import Value, Vector
 from cairngraph_ops.formats import formulas, tagged
 from cairngraph_ops.formats.columns import (
-    EMBEDDING,
     CellType,
     Kind,
     split_labels,
@@ -58,11 +57,8 @@ class Table:
         with self._blaming(of.index):
             if isinstance(column, list):
                 _check_storable(column)
-                is_vector = cell_type == CellType(Kind.VECTOR)
-                if is_vector or (of.name == EMBEDDING and not self.header.is_edges):
-                    if str not in set(map(type, column)):
-                        return [_vector(row, value) for row, value in enumerate(column)]
-                    cell_type = CellType(Kind.VECTOR)
+                if cell_type == CellType(Kind.VECTOR) and str not in set(map(type, column)):
+                    return [_vector(row, value) for row, value in enumerate(column)]
                 if cell_type is None:
                     return column
                 column = pa.array([_as_text(value, cell_type) for value in column], pa.string())

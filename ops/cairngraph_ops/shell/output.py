@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import shutil
 import sys
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
@@ -42,12 +43,14 @@ class Printer:
                 yield from ([row[name] for name in stream.columns] for row in batch)
                 sys.stdout.flush()  # before waiting for more
 
-        if stream.columns:
-            sys.stdout.writelines(self._lines(stream.columns, rows()))
-        else:
-            list(rows())  # the statistics come last
+        later = rows()
+        first = list(itertools.islice(later, 1))
+        if stream.columns and (first or not _is_explanation(stream)):
+            sys.stdout.writelines(self._lines(stream.columns, itertools.chain(first, later)))
+        deque(later, maxlen=0)  # the statistics come last
         if stream.plan:
             file = sys.stdout if self.format == "table" else sys.stderr
+            file.write("\n" if count else "")
             file.writelines(f"{line}\n" for line in _plan_lines(stream.plan))
         sys.stdout.flush()
         return count
@@ -104,6 +107,10 @@ def _as_value(value: object) -> Value:
     if names := _FIELDS.get(type(value)):
         return {name: _as_value(getattr(value, name)) for name in names}
     return stored_form(value)
+
+
+def _is_explanation(stream: QueryStream) -> bool:
+    return bool(stream.plan) and stream.plan[0].rows is None
 
 
 def _plan_lines(plan: list[PlanOperator]) -> Iterator[str]:
