@@ -1,6 +1,7 @@
 """An ordered map of bytes, which holds one replica's state."""
 
 import re
+import struct
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Final, Protocol, TypeAlias
@@ -15,6 +16,11 @@ _MIB: Final = 1024 * 1024
 _WRITE_BUFFER_BYTES: Final = 16 * _MIB  # also bounds what a restart replays from the log
 _BLOCK_CACHE_BYTES: Final = 64 * _MIB
 _SIGNS_OF_DAMAGE: Final = re.compile("Corruption|does not exist|No such file")
+
+# RocksDB's manifest is a sequence of blocks, and no record crosses from one to the next.
+_MANIFEST_BLOCK_BYTES: Final = 32 * 1024
+_RECORD_HEADER: Final = struct.Struct("<4xHB")  # length and type, after a checksum
+_LAST_RECORD_TYPE: Final = 4  # of those that a manifest can hold
 
 
 class Store(Protocol):
@@ -69,6 +75,7 @@ class RocksStore:
         self._unlogged.disable_wal = True  # type: ignore[method-assign,assignment]
         self._cursor: rocksdict.RdictIter | None = None  # sees no later write, so each drops it
         try:
+            _check_manifest(path)
             self._database = rocksdict.Rdict(str(path), options, {"default": options})
         except Exception as error:
             raise self._fault("open", error) from error
@@ -141,3 +148,19 @@ class RocksStore:
     def _fault(self, action: str, error: Exception) -> StorageFault:
         fault = Damage if _SIGNS_OF_DAMAGE.search(str(error)) else StorageFault
         return fault(f"cannot {action} {self._path}: {error}")
+
+
+def _check_manifest(path: Path) -> None:
+    """RocksDB spins for ever on a record whose type is damaged: it tests the checksum later."""
+    current = path / "CURRENT"
+    for manifest in path.glob("MANIFEST-*"):
+        if current.read_bytes().strip() != manifest.name.encode():
+            continue  # a crash may leave another half written
+        with manifest.open("rb") as file:
+            while block := file.read(_MANIFEST_BLOCK_BYTES):
+                offset = 0
+                while offset + _RECORD_HEADER.size <= len(block):
+                    length, kind = _RECORD_HEADER.unpack_from(block, offset)
+                    if kind > _LAST_RECORD_TYPE:
+                        raise ValueError(f"Corruption: {manifest.name} has a bad record")
+                    offset += _RECORD_HEADER.size + length
