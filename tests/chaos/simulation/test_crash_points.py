@@ -121,7 +121,7 @@ def test_a_failed_sync_stops_the_server_and_leaves_no_hole_in_its_log(play):
         failure = server.server.failure
         with pytest.raises(errors.OutcomeUnknown):
             await cluster.client(timeout_seconds=0.2).add_node("in doubt")
-        assert "cannot sync server-1/log/" in failure.result().message
+        assert "cannot sync server-1:7800/log/" in failure.result().message
         await until(cluster.is_ready)
         await check_nothing_is_lost(cluster, written)
 

@@ -120,3 +120,23 @@ def test_edges_across_shards_survive_delayed_lost_and_repeated_messages(play, id
             assert sorted(e.edge_id for e in found) == sorted(e.edge_id for e in edges)
 
     play(story, seed=seed)
+
+
+@pytest.mark.parametrize("seed", range(4))  # on which depends who coordinates
+def test_a_decision_does_not_overtake_a_commit_with_an_earlier_timestamp(play, id_in, seed):
+    async def story(cluster):
+        client, contested = cluster.client(), id_in(cluster, PARTICIPANT)
+        await client.add_node(contested, [], {"life": 1})
+        async with client.transaction() as transaction:
+            await transaction.delete_node(contested)
+            await transaction.add_node(id_in(cluster, COORDINATOR))
+            late = cluster.leader(0).name, cluster.leader(PARTICIPANT).name
+            cluster.world.network.lags[late] = 0.3  # the timestamp is given, and slow to arrive
+            adding = asyncio.create_task(client.add_node(contested, [], {"life": 2}))
+            await asyncio.sleep(0.05)
+        with suppress(errors.AlreadyExists):
+            added = await adding
+            assert added.timestamp > transaction.commit_timestamp
+            assert (await client.get_node(contested)).properties == {"life": 2}
+
+    play(story, seed=seed)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Final
 
 from cairngraph import AsyncGraphEngine
@@ -26,6 +26,7 @@ class Shape:
     shards: int = 2
     routers: int = 1
     log_max_bytes: int = 1024 * 1024
+    may_grow: bool = False
 
 
 class Cluster:
@@ -35,16 +36,9 @@ class Cluster:
         self._ledger = Ledger(world)
         self._raft = raft_engine()
         self._clients = 0
-        peers = {number: f"server-{number}" for number in range(1, shape.servers + 1)}
-        self.servers = [
-            ServerMachine(
-                world,
-                ServerOptions(number, peers, shape.shards, shape.log_max_bytes),
-                self._choose_engine,
-                self._ledger.witness,
-            )
-            for number in peers
-        ]
+        peers = {number: _address(number) for number in range(1, shape.servers + 1)}
+        self.founders = [self._new_server(number, peers) for number in peers]
+        self.servers = list(self.founders)
         self.routers = [
             RouterMachine(world, f"router-{number}", list(peers.values()))
             for number in range(1, shape.routers + 1)
@@ -60,6 +54,19 @@ class Cluster:
             server.start()
         for router in self.routers:
             router.start()
+
+    def start_new_server(self) -> ServerMachine:
+        """Start a server with no data. The others will be told of it when they next start."""
+        peers = {number: _address(number) for number in range(1, len(self.servers) + 2)}
+        for each in self.servers:
+            each.options = replace(each.options, peers=peers)
+        self.servers.append(server := self._new_server(len(peers), peers))
+        server.start()
+        return server
+
+    def _new_server(self, number: int, peers: dict[int, str]) -> ServerMachine:
+        options = ServerOptions(number, peers, self.shape.shards, self.shape.log_max_bytes)
+        return ServerMachine(self.world, options, self._choose_engine, self._ledger.witness)
 
     def is_ready(self) -> bool:
         servers = (each.server for each in self.servers if each.is_wanted)
@@ -87,15 +94,18 @@ class Cluster:
         terms = {each: replica.leading_term for each, replica in self.replicas(group).items()}
         return max(filter(terms.get, terms), key=terms.__getitem__, default=None)
 
+    def offer(self, group: int, server: ServerMachine) -> None:
+        leader, replicas = self.leader(group), self.replicas(group)
+        if leader and leader is not server and server in replicas:
+            replicas[leader].engine.transfer_leadership(replicas[server].id)
+            leader.machine.process.context.run(replicas[leader].schedule)
+
     async def elect(self, group: int, server: ServerMachine) -> None:
         """Hand `group` over to `server`, as soon as that can be done."""
 
         def has_taken_over() -> bool:
-            leader, replicas = self.leader(group), self.replicas(group)
-            if leader and leader is not server and server in replicas:
-                replicas[leader].engine.transfer_leadership(replicas[server].id)
-                leader.machine.process.context.run(replicas[leader].schedule)
-            return leader is server
+            self.offer(group, server)
+            return self.leader(group) is server
 
         await until(has_taken_over)
 
@@ -109,9 +119,13 @@ class Cluster:
 
     def _choose_engine(self) -> EngineFactory:
         # A server that is a cluster by itself may change engines at any start.
-        if len(self.servers) == 1 and self.world.random.random() < 0.5:
+        if len(self.servers) == 1 and not self.shape.may_grow and self.world.random.random() < 0.5:
             return Solo
         return self._raft
+
+
+def _address(server_id: int) -> str:
+    return f"server-{server_id}:7800"
 
 
 async def until(condition: Callable[[], object], timeout_seconds: float = 30) -> None:

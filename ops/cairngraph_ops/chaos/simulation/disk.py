@@ -45,8 +45,10 @@ class FileInode:
         self.durable = bytearray()
         self.dirty: list[slice] = []
         self.written_bytes = 0  # the rest is reserved space
+        self.last_synced_offset = 0  # where the last write that was synced begins
 
     def write(self, offset: int, data: bytes) -> None:
+        self.cached += bytes(max(0, offset - len(self.cached)))  # if it was truncated meanwhile
         self.dirty.append(span := slice(offset, offset + len(data)))
         self.cached[span] = data
         self.written_bytes = max(self.written_bytes, span.stop)
@@ -55,6 +57,7 @@ class FileInode:
         self._keep_size()
         for span in self.dirty:
             self.durable[span] = self.cached[span]
+            self.last_synced_offset = span.start
         self.dirty = []
 
     def fail_sync(self) -> None:

@@ -3,14 +3,17 @@
 import asyncio
 from collections.abc import Sequence
 from functools import partial
+from itertools import permutations
 from typing import Final
 
 from cairngraph.internal.v1.node_service_pb2 import Call
+from cairngraph_ops.chaos.simulation import membership, volumes
 from cairngraph_ops.chaos.simulation.cluster import Cluster
 from cairngraph_ops.chaos.simulation.disk import Step
 from cairngraph_ops.chaos.simulation.loop import Fuse
 from cairngraph_ops.chaos.simulation.network import Weather
 from cairngraph_ops.chaos.simulation.processes import ServerMachine
+from cairngraph_ops.chaos.simulation.stores import StoreInode
 
 # Each is a method of `Faults`.
 KINDS: Final = (
@@ -32,6 +35,11 @@ KINDS: Final = (
     "slow_disk",
     "fail_sync",
     "fill_disk",
+    "lag_links",
+    "wipe",
+    "damage",
+    "change_servers",
+    "hand_over",
 )
 
 _HOUR_NS: Final = 3600 * 10**9
@@ -45,6 +53,7 @@ class Faults:
         self._random = cluster.world.random
         self._network = cluster.world.network
         self._after = cluster.world.operator.after
+        self.changes: list[asyncio.Task[None]] = []  # of the cluster's servers
 
     async def inject(self, kinds: Sequence[str], pause_seconds: float) -> None:
         """Inject faults for ever, `pause_seconds` apart on average."""
@@ -56,11 +65,17 @@ class Faults:
         """End every fault, except that clocks stay wrong and damage stays done."""
         self._world.note("the faults end")
         self._network.cuts.clear()
+        self._network.lags.clear()
         self._network.weather = Weather()
         for server in self._cluster.servers:
             disk = server.disk
             disk.is_full = disk.fails_next_sync = False
             disk.fuses, server.on_call = {}, None
+            if server.is_damaged:  # which must come to light before the replicas are compared
+                for _, inode in disk.walk():
+                    if isinstance(inode, StoreInode) and inode.sound_reads:
+                        inode.sound_reads = 0
+                server.kill(0)
         for machine in self._cluster.machines:
             machine.work_seconds = 0.001
             machine.process.fuse = None
@@ -179,6 +194,40 @@ class Faults:
         disk = self._victim().disk
         disk.is_full = True
         self._after(self._duration(), setattr, disk, "is_full", False)
+
+    def lag_links(self) -> None:
+        """Delay the calls on some links, and their replies, so that others overtake them."""
+        names, lags = [machine.name for machine in self._cluster.machines], self._network.lags
+        for link in permutations(names, 2):
+            if self._random.random() < 0.25:
+                lags[link] = self._random.choice((0.02, 0.1, 0.4))
+        self._begin("lags", ", ".join(f"{a} to {b}" for a, b in lags))
+        self._after(self._random.uniform(0, 3), lags.clear)
+
+    def wipe(self) -> None:
+        if volumes.can_spare(self._cluster, server := self._victim()):
+            self._begin("volumes wiped", server.name)
+            server.wipe(self._duration())
+
+    def damage(self) -> None:
+        server = self._victim()
+        if volumes.can_spare(self._cluster, server) and (
+            harm := volumes.damage(server.disk, self._random)
+        ):
+            self._begin("volumes damaged", f"{server.name}/{harm}")
+            server.expect_damage()
+            if self._random.random() < 0.7:
+                self._crash(server)
+
+    def change_servers(self) -> None:
+        self.changes.append(self._world.operator.spawn(membership.change_at_random(self._cluster)))
+
+    def hand_over(self) -> None:
+        """Move a group's leadership, as an election at an awkward moment would."""
+        group = self._random.randint(0, self._cluster.shape.shards)
+        if replicas := list(self._cluster.replicas(group)):
+            self._begin("hand-overs", f"group {group}")
+            self._cluster.offer(group, self._random.choice(replicas))
 
     def _crash(self, server: ServerMachine) -> None:
         if self._random.random() < 0.6:

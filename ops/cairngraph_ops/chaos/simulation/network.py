@@ -54,6 +54,7 @@ class Network:
     def __init__(self, random: Random, reached: Counter[str]) -> None:
         self.weather = Weather()
         self.cuts: set[tuple[str, str]] = set()  # from, and to
+        self.lags: dict[tuple[str, str], float] = {}  # seconds more that calls and replies take
         self._random = random
         self._reached = reached
         self._listeners: dict[str, Listener] = {}
@@ -102,7 +103,8 @@ class Network:
                 self._break(exchange)
                 listener.process.after(self._stall(), self._answer, exchange, request)
             else:
-                listener.process.after(self._delay(), self._answer, exchange, request)
+                seconds = self._delay() + self.lags.get((caller.name, address), 0)
+                listener.process.after(seconds, self._answer, exchange, request)
         watch = loop.call_later(_SILENCE_SECONDS, self._watch, exchange)
         try:
             return await exchange.reply
@@ -117,7 +119,8 @@ class Network:
         async def work() -> None:
             reply = await exchange.listener.answer(request)
             if self._passes(exchange.listener.process, exchange.caller, exchange):
-                exchange.caller.after(self._delay(), settle, exchange.reply, reply)
+                lag = self.lags.get((exchange.listener.process.name, exchange.caller.name), 0)
+                exchange.caller.after(self._delay() + lag, settle, exchange.reply, reply)
             else:
                 self._reached["lost replies"] += 1
 

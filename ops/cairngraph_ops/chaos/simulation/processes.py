@@ -13,10 +13,11 @@ from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.cluster.link import LocalLink
 from cairngraph_core.host import Host
 from cairngraph_core.tasks import settle
+from cairngraph_node import quarantine
 from cairngraph_node.consensus.engine import EngineFactory
 from cairngraph_node.server import Server, ServerOptions
 from cairngraph_node.service import NodeService
-from cairngraph_node.storage.files import Damage
+from cairngraph_node.storage.files import Damage, StorageFault
 from cairngraph_ops.chaos.simulation.disk import Disk, InjectedFault, Mount
 from cairngraph_ops.chaos.simulation.machine import Machine
 from cairngraph_ops.chaos.simulation.network import Listener
@@ -46,10 +47,12 @@ class ServerMachine:
         self.disk = Disk(self.name, world.random, world.reached)
         self.is_wanted = True  # whether to start it again
         self.is_damaged = False  # whether it has a right to find damage
+        self.has_joined = False
         self.on_call: Callable[[Call], None] | None = None
         self._world = world
         self._choose_engine = choose_engine
         self._witness = witness
+        self._harms = 0
         self._service: NodeService | None = None
         self._server: Server | None = None
         self._asked_to_stop: asyncio.Future[None] = world.loop.create_future()
@@ -82,6 +85,16 @@ class ServerMachine:
         self.disk.lose_power()
         self._start_after(down_seconds)
 
+    def wipe(self, down_seconds: float) -> None:
+        self.machine.kill(silently=True)
+        self.disk.wipe()
+        self.is_damaged = False
+        self._start_after(down_seconds)
+
+    def expect_damage(self) -> None:
+        self.is_damaged = True
+        self._harms += 1
+
     def _start_after(self, seconds: float) -> None:
         self._world.operator.after(seconds, self.start)
 
@@ -91,25 +104,35 @@ class ServerMachine:
         try:
             stores = MemoryStores(mount, self._witness)
             server = self._server = Server(self.options, host, mount, stores, self._choose_engine())
-            failure = await self._serve(server)
+            failure = await self._serve(server, mount)
         except Exception as error:
             failure = error
         if process.alive:
             self._judge_exit(failure)
             self.kill(self._down_seconds)
 
-    async def _serve(self, server: Server) -> BaseException | None:
+    async def _serve(self, server: Server, mount: Mount) -> BaseException | None:
         network, process = self._world.network, self.machine.process
         self._service = NodeService(server)
+        process.spawn(self._follow(server, quarantine.has_damage_noted(mount)))
         server.directory.attach(server.address, LocalLink(self.answer, server.deliver))
         network.listen(Listener(process, self.answer, server.deliver))
         server.start_in_background()
         endings: list[asyncio.Future[Any]] = [server.failure, self._asked_to_stop]
         await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-        network.stop_listening(process)
         async with asyncio.timeout(_STOP_MAX_SECONDS):
+            await server.resign()
+            network.stop_listening(process)
             await server.stop()
         return server.failure.result() if server.failure.done() else None
+
+    async def _follow(self, server: Server, was_damaged: bool) -> None:
+        harms = self._harms
+        await server.directory.formed.wait()
+        self.has_joined = True
+        if was_damaged and self._harms == harms:
+            self.is_damaged = False
+            self._world.reached["volumes set aside"] += 1
 
     async def answer(self, call: Call) -> Reply:
         assert self._service is not None
@@ -126,7 +149,7 @@ class ServerMachine:
         self._world.note(f"{self.name} exits{f': {failure}' if failure else ''}")
         if isinstance(failure, Damage) and self.is_damaged:
             self._world.reached["damage found"] += 1
-        elif failure and not isinstance(failure, InjectedFault):
+        elif failure and not isinstance(failure, StorageFault if self.is_damaged else InjectedFault):
             self._world.report_bug(f"{self.name} stopped for no fault of its disk", failure)
 
 

@@ -41,6 +41,9 @@ class Plan:
         # A few workloads and a few kinds of fault at a time go deeper than all of them at once.
         random = Random(f"plan {seed}")
         names = [workload.name for workload in all_workloads(Stopwatch(int))]
+        faults = random.sample(KINDS, random.randint(1, 6))
+        if random.random() < 0.3:  # these matter most together, and beside the others
+            faults += ["change_servers", *random.choices(("change_servers", "wipe", "damage"), k=2)]
         return cls(
             seed,
             Shape(
@@ -48,11 +51,12 @@ class Plan:
                 shards=random.choice((1, 2, 2, 2, 3)),
                 routers=random.choice((1, 2, 2, 3)),
                 log_max_bytes=random.choice((512, 1024, 2048, 8192)),
+                may_grow="change_servers" in faults,
             ),
             workloads=tuple(random.sample(names, random.choice((1, 1, 2)))),
             clients=random.randint(2, 4),
             client_pause_seconds=random.choice((0.05, 0.1, 0.2)),
-            faults=tuple(random.sample(KINDS, random.randint(1, 6))),
+            faults=tuple(faults),
             fault_pause_seconds=random.choice((0.3, 0.6, 1)),
             seconds=random.randint(3, 6),
         )
@@ -110,7 +114,7 @@ async def _play(plan: Plan, cluster: Cluster, workloads: list[Workload]) -> None
     stop.set()
     try:
         async with asyncio.timeout(_HOPELESS_SECONDS if world.anomalies else _RECOVERY_MAX_SECONDS):
-            await asyncio.gather(*clients)
+            await asyncio.gather(*clients, *faults.changes)
             await _recover(cluster, workloads)
     except TimeoutError:
         world.report("no recovery", "; ".join(recovery.unsettled(cluster)) or "calls still fail")
