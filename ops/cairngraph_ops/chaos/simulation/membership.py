@@ -29,7 +29,7 @@ async def change_at_random(cluster: Cluster) -> None:
     placement = max(
         (server.directory.placement for server in running), key=lambda p: p.version, default=None
     )
-    if not placement or not all(each.has_joined for each in cluster.founders):
+    if not (placement and placement.groups) or not all(each.has_joined for each in cluster.founders):
         return
     active = sorted(number for number, each in placement.servers.items() if not each.draining)
     idle = [each for each in cluster.servers if each.is_wanted and each.id not in active]
