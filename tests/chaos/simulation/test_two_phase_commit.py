@@ -9,6 +9,7 @@ import pytest
 
 from cairngraph import errors
 from cairngraph.internal.v1.node_service_pb2 import Call
+from cairngraph_node.shard import keys
 from cairngraph_ops.chaos.simulation.cluster import until
 from cairngraph_ops.chaos.simulation.loop import Fuse
 from cairngraph_ops.chaos.simulation.network import Weather
@@ -122,21 +123,45 @@ def test_edges_across_shards_survive_delayed_lost_and_repeated_messages(play, id
     play(story, seed=seed)
 
 
-@pytest.mark.parametrize("seed", range(4))  # on which depends who coordinates
-def test_a_decision_does_not_overtake_a_commit_with_an_earlier_timestamp(play, id_in, seed):
-    async def story(cluster):
-        client, contested = cluster.client(), id_in(cluster, PARTICIPANT)
-        await client.add_node(contested, [], {"life": 1})
+def test_a_decision_does_not_overtake_a_commit_with_an_earlier_timestamp(play, id_in):
+    async def delete_while_it_is_added(cluster, client, contested):
         async with client.transaction() as transaction:
             await transaction.delete_node(contested)
             await transaction.add_node(id_in(cluster, COORDINATOR))
-            late = cluster.leader(0).name, cluster.leader(PARTICIPANT).name
-            cluster.world.network.lags[late] = 0.3  # the timestamp is given, and slow to arrive
             adding = asyncio.create_task(client.add_node(contested, [], {"life": 2}))
             await asyncio.sleep(0.05)
         with suppress(errors.AlreadyExists):
             added = await adding
-            assert added.timestamp > transaction.commit_timestamp
             assert (await client.get_node(contested)).properties == {"life": 2}
+            assert added.timestamp > transaction.commit_timestamp
 
-    play(story, seed=seed)
+    async def story(cluster):
+        client = cluster.client()
+        for group, server in enumerate(cluster.servers):
+            await cluster.elect(group, server)
+        messages = record_messages(cluster)
+        # The participant's timestamps are given at once, and are slow to arrive.
+        cluster.world.network.lags[cluster.leader(0).name, cluster.leader(PARTICIPANT).name] = 0.3
+        while not messages:  # chance decides which shard coordinates
+            await client.add_node(contested := id_in(cluster, PARTICIPANT), [], {"life": 1})
+            await delete_while_it_is_added(cluster, client, contested)
+
+    play(story)
+
+
+@pytest.mark.parametrize("shards", [[COORDINATOR], [COORDINATOR, PARTICIPANT]], ids=["one", "two"])
+def test_a_write_whose_reply_is_lost_with_its_leader_and_router_is_applied_once(play, id_in, shards):
+    async def story(cluster):
+        client, (first, _) = cluster.client(), cluster.routers
+        leader, ids = cluster.leader(COORDINATOR), [id_in(cluster, shard) for shard in shards]
+        request_id, store = id_in(cluster, COORDINATOR), cluster.replicas(COORDINATOR)[leader].store
+        cluster.world.network.cuts.add((first.name, "client-1"))
+        writing = asyncio.create_task(client.add_nodes(ids, request_id=request_id))
+        await until(lambda: any(store.scan(keys.COMMITS, keys.after(keys.COMMITS))))
+        assert not writing.done()
+        leader.kill(5)
+        first.kill(5)
+        assert await writing == ids  # and not AlreadyExists
+        assert [(await client.get_node(each)).version for each in ids] == [1] * len(ids)
+
+    play(story, routers=2)
