@@ -144,7 +144,7 @@ class NodeService:
         return verdict
 
     async def _resolve(self, group: int, request: ResolveCommand) -> pb.ResolveResponse:
-        await self._find(group, Shard).propose(ShardCommand(resolve=request))
+        await self._find(group, Shard).sequencer.resolve(request)
         return pb.ResolveResponse()
 
     async def _inquire(self, group: int, request: pb.InquireRequest) -> pb.InquireResponse:

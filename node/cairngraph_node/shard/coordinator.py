@@ -144,4 +144,4 @@ class Coordinator:
                 answer = (await self._directory.call_leader(call)).inquire
                 if answer.HasField("timestamp"):
                     resolve = ResolveCommand(attempt_id=attempt_id, timestamp=answer.timestamp)
-                    await self._replica.propose(ShardCommand(resolve=resolve).SerializeToString())
+                    await self._sequencer.resolve(resolve)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Final
 
 from cairngraph.errors import CairnGraphError, Unavailable
-from cairngraph.internal.v1.log_pb2 import ShardCommand
+from cairngraph.internal.v1.log_pb2 import ResolveCommand, ShardCommand
 from cairngraph.internal.v1.node_service_pb2 import Verdict
 from cairngraph_core.cluster.link import NotLeader
 from cairngraph_core.cluster.timestamps import Timestamps
@@ -57,9 +57,21 @@ class Sequencer:
 
     async def barrier(self) -> int:
         """Return an index that covers every commit whose timestamp was given before this call."""
-        if ahead := self._stamping:  # those still gathering have not asked for theirs
-            await ahead.passed.wait()
+        await self._let_earlier_commits_pass()
         return await self._replica.confirm(with_proposals=True)
+
+    async def resolve(self, command: ResolveCommand) -> None:
+        """Apply another shard's decision, after every commit with an earlier timestamp.
+
+        Those must meet its locks, or they would be validated against writes from their future.
+        """
+        if command.timestamp:
+            await self._let_earlier_commits_pass()
+        await self._replica.propose(ShardCommand(resolve=command).SerializeToString())
+
+    async def _let_earlier_commits_pass(self) -> None:
+        if ahead := self._stamping:  # those still gathering have not asked for their timestamps
+            await ahead.passed.wait()
 
     async def run(self) -> None:
         while True:
