@@ -14,6 +14,7 @@ from zlib import crc32
 from cairngraph.errors import CairnGraphError, FailedPrecondition, Unavailable
 from cairngraph.internal.v1.node_service_pb2 import Call, SendSnapshotRequest
 from cairngraph_core.cluster.directory import Directory
+from cairngraph_core.cluster.link import NotLeader
 from cairngraph_core.cluster.replica_ids import server_of
 from cairngraph_core.host import Host
 from cairngraph_core.tasks import Tasks
@@ -64,7 +65,7 @@ class SnapshotSender:
         replica.schedule()
 
     async def _send(self, replica: Replica, recipient: int, create_in: int | None) -> None:
-        replica.require_leadership()
+        _require_election(replica)
         items = replica.store.scan()
         call = Call(group=replica.group)
         header = SendSnapshotRequest(
@@ -79,7 +80,7 @@ class SnapshotSender:
             reply = await self._directory.call_server(server_of(recipient), call)
             if reply.send_snapshot.complete:
                 return
-            replica.require_leadership()
+            _require_election(replica)
             chunk = _take_chunk(items)
             header.sequence += 1
             header.checksum = _checksum(chunk, header.checksum)
@@ -126,6 +127,7 @@ class SnapshotReceiver:
             raise Unavailable("the snapshot was damaged on its way")
         transfer.store.write(items)
         if chunk.last:
+            self._require_no_install(group)  # one may have begun while this made its store
             del self._transfers[group]
             self._installing.add(group)
             # Once begun, this must finish even if the sender hangs up.
@@ -133,8 +135,7 @@ class SnapshotReceiver:
         return chunk.last
 
     async def _begin(self, group: int, chunk: SendSnapshotRequest) -> bool:
-        if group in self._installing:
-            raise Unavailable("an earlier snapshot is being installed")
+        self._require_no_install(group)
         replica = self._replicas.get(group)
         if not self._is_wanted(group, chunk):
             if replica and replica.id == chunk.recipient:
@@ -146,6 +147,11 @@ class SnapshotReceiver:
             chunk.transfer_id, store, self._host.clock.monotonic_ns()
         )
         return False
+
+    def _require_no_install(self, group: int) -> None:
+        if group in self._installing:
+            self._abandon(group)
+            raise Unavailable("an earlier snapshot is being installed")
 
     def _is_wanted(self, group: int, chunk: SendSnapshotRequest) -> bool:
         replica = self._replicas.get(group)
@@ -184,6 +190,12 @@ class SnapshotReceiver:
             since_ns = self._host.clock.monotonic_ns() - _ABANDONED_SECONDS * 10**9
             for group in [g for g, t in self._transfers.items() if t.heard_ns < since_ns]:
                 self._abandon(group)
+
+
+def _require_election(replica: Replica) -> None:
+    """A leader may need the recipient for its first commit, so having been elected is enough."""
+    if replica.closed or not replica.engine.role()[2]:
+        raise NotLeader(replica.group)
 
 
 def _take_chunk(items: Iterator[Item]) -> list[Item]:
