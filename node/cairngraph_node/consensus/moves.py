@@ -52,7 +52,11 @@ class Situation:
                 return Exchange(removed=(learner,))
         surplus = sorted(
             filter(self._is_surplus, voters),
-            key=lambda voter: (self._is_running(voter), voter == self.leader),
+            key=lambda voter: (
+                not self._is_lost(voter),
+                self._is_running(voter),
+                voter == self.leader,
+            ),
         )
         if surplus and surplus[0] == self.leader and (heir := self.heir()):
             return HandOver(heir)
@@ -66,7 +70,8 @@ class Situation:
             served = server_id in voting or server_id in map(server_of, learners)
             if not served and self._runs(server_id) and not self._status_on(server_id):
                 return AddLearner(server_id)
-        if self.being_created:  # a new leader would have to start the copy again
+        if any(self._runs(server_of(learner)) for learner in self.being_created):
+            # A new leader would have to start the copy again.
             return None
         heir = self.heir()
         return HandOver(heir) if heir and server_of(heir) == self.wanted[0] else None

@@ -40,12 +40,9 @@ class SnapshotSender:
 
     def start(self, replica: Replica, recipient: int, create_in: int | None = None) -> None:
         """Send a snapshot, unless one is on its way, and tell the engine how it went."""
-        if not self.is_sending(replica.group, recipient):
+        if (replica.group, recipient) not in self._sending:
             self._sending.add((replica.group, recipient))
             self._tasks.spawn(self._send_and_report(replica, recipient, create_in))
-
-    def is_sending(self, group: int, recipient: int) -> bool:
-        return (group, recipient) in self._sending
 
     async def _send_and_report(
         self, replica: Replica, recipient: int, create_in: int | None

@@ -11,8 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Final
 
+from cairngraph.internal.v1.node_service_pb2 import DescribeResponse
 from cairngraph_core.cluster.directory import Directory
-from cairngraph_core.cluster.replica_ids import replica_id_on, server_of
+from cairngraph_core.cluster.replica_ids import replica_id_on, serial_of, server_of
 from cairngraph_core.host import Clock
 from cairngraph_node.consensus.moves import AddLearner, Exchange, HandOver, Situation, is_removed
 from cairngraph_node.consensus.replica import Replica
@@ -25,15 +26,8 @@ _ROUND_SECONDS: Final = 0.2
 # A hand-over that fails holds up writes for an election timeout, so it is not tried often.
 _FIRST_HAND_OVER_NS: Final = 2 * 10**9
 _NEXT_HAND_OVER_NS: Final = 10 * 10**9
-_CREATION_PATIENCE_NS: Final = 10 * 10**9
 _RESIGN_SECONDS: Final = 3.0
 _RESIGN_SURVEY_SECONDS: Final = 0.2
-
-
-@dataclass(slots=True)
-class _Creation:
-    incarnation: int
-    give_up_at_ns: int  # unless the snapshot is still on its way
 
 
 @dataclass(slots=True)
@@ -43,7 +37,7 @@ class _Tenure:
     term: int
     hand_over_at_ns: int
     earlier_commit: int  # a replica that has what was committed a round ago is keeping up
-    creations: dict[int, _Creation] = field(default_factory=dict)  # by replica id
+    creations: dict[int, int] = field(default_factory=dict)  # the incarnation for each learner
 
 
 class Steward:
@@ -72,8 +66,7 @@ class Steward:
                     await self._replicas.drop(replica, self._forget)
 
     def send_snapshot(self, replica: Replica, recipient: int) -> None:
-        creation = self._tenure(replica).creations.get(recipient)
-        self._sender.start(replica, recipient, creation.incarnation if creation else None)
+        self._sender.start(replica, recipient, self._tenure(replica).creations.get(recipient))
 
     async def resign(self) -> None:
         """Hand over every group that another server can lead, and wait briefly until it does."""
@@ -100,10 +93,7 @@ class Steward:
                 learner = replica_id_on(server_id, replica.engine.last_index() + 1)
                 if replica.engine.propose_membership([], [learner], []):
                     logger.info("group %d is being copied to server %d", replica.group, server_id)
-                    incarnation = self._directory.reports[server_id].incarnation
-                    tenure.creations[learner] = _Creation(
-                        incarnation, now_ns + _CREATION_PATIENCE_NS
-                    )
+                    tenure.creations[learner] = self._directory.reports[server_id].incarnation
             case Exchange(promoted, removed):
                 replica.engine.propose_membership(list(promoted), [], list(removed))
             case HandOver(heir) if now_ns >= tenure.hand_over_at_ns:
@@ -114,17 +104,13 @@ class Steward:
 
     def _review_creations(self, replica: Replica, tenure: _Tenure) -> None:
         """Start each new learner's snapshot, and keep it from seeming lost until it is reported."""
-        now_ns, matched = self._clock.monotonic_ns(), dict(replica.engine.matched())
-        for learner, creation in list(tenure.creations.items()):
+        matched = dict(replica.engine.matched())
+        for learner, incarnation in list(tenure.creations.items()):
             report = self._directory.reports.get(server_of(learner))
-            if report and any(
-                (status.group, status.replica_id) == (replica.group, learner)
-                for status in report.replicas
+            is_removed_again = learner not in matched and replica.applied >= serial_of(learner)
+            if is_removed_again or (
+                report and _settles(report, replica.group, learner, incarnation)
             ):
-                del tenure.creations[learner]
-            elif self._sender.is_sending(replica.group, learner):
-                continue
-            elif now_ns > creation.give_up_at_ns:
                 del tenure.creations[learner]
             elif matched.get(learner) == 0:
                 self.send_snapshot(replica, learner)
@@ -148,6 +134,13 @@ class Steward:
             tenure = _Tenure(replica.term, hand_over_at_ns, replica.engine.hard_state()[2])
             self._tenures[replica.group] = tenure
         return tenure
+
+
+def _settles(report: DescribeResponse, group: int, learner: int, incarnation: int) -> bool:
+    """Tell whether a server has made the learner, or never will."""
+    return report.incarnation != incarnation or any(
+        (status.group, status.replica_id) == (group, learner) for status in report.replicas
+    )
 
 
 def _hand_over(replica: Replica, heir: int) -> None:
