@@ -1,6 +1,7 @@
 """One replica of one group: drives its engine, and lets callers wait for what it decides."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -82,6 +83,7 @@ class Replica:
             _ELECTION_TICKS,
             _APPLY_MAX_BYTES,
         )
+        self.unapplied = deque(logged.entries[self.applied - self.base.index :])  # all are logged
         self._alone = self._is_only_voter()
         self._durable_term = self.term
         self._unsynced = 0  # Readys that wait for the log
@@ -226,6 +228,9 @@ class Replica:
         if ready.hard_state:
             self.logged_state = ready.hard_state
             self._around.log.append(Append(self.group, ready.hard_state, ready.entries))
+            while ready.entries and self.unapplied and self.unapplied[-1][0] >= ready.entries[0][0]:
+                self.unapplied.pop()
+            self.unapplied += ready.entries
         if ready.hard_state or self._unsynced:
             self._unsynced += 1
             self._around.log.when_synced(partial(self._on_synced, ready.number, self.term, held))
@@ -291,6 +296,7 @@ class Replica:
             batch.puts.append(stored.applied_item(index))
             self.store.write(batch.puts, batch.deletes)
             self.applied = index
+            self.unapplied.popleft()
             if future := self._in_log.pop(index, None):
                 self._backlog_bytes -= len(data)
                 settle(future, result)

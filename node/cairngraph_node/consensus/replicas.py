@@ -13,13 +13,14 @@ from cairngraph_core.tasks import Tasks
 from cairngraph_node.consensus import machine as stored
 from cairngraph_node.consensus.replica import TICK_SECONDS, Replica, Surroundings
 from cairngraph_node.storage.files import Files
-from cairngraph_node.storage.log import Base, Drop, Recovered
+from cairngraph_node.storage.log import Append, Base, Drop, Recovered
 from cairngraph_node.storage.store import Store, Stores
 
 logger = logging.getLogger(__name__)
 
 _DIRECTORY: Final = "groups"
 _TRIM_SECONDS: Final = 0.5
+_COPIED_SHARE_MAX: Final = 0.25  # of the log; a trim that copied more would free too little
 
 
 def store_path(group: int, generation: int) -> str:
@@ -170,10 +171,14 @@ class Replicas:
         if not through:
             return
         replicas = self.all()
-        # What a new leader has cut off the log will never be applied.
-        needed = [min(last_indexes.get(r.group, 0), r.engine.last_index()) for r in replicas]
-        if any(replica.applied < index for replica, index in zip(replicas, needed, strict=True)):
+        # A group without a quorum must not pin the log: what it has yet to apply is copied forward.
+        stalled = [r for r in replicas if r.applied < last_indexes.get(r.group, 0)]
+        copied_bytes = sum(len(data) for replica in stalled for *_, data in replica.unapplied)
+        if copied_bytes > _COPIED_SHARE_MAX * self._log.size_bytes:
             return
+        for replica in stalled:
+            self._log.append(Append(replica.group, replica.logged_state, list(replica.unapplied)))
+        needed = [min(last_indexes.get(r.group, 0), r.applied) for r in replicas]
         for replica, index in zip(replicas, needed, strict=True):
             if index > replica.base.index:
                 await self._offload(replica.store.flush)

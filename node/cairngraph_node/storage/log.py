@@ -138,10 +138,14 @@ class Log:
         self.when_synced(partial(settle, future, None))
         await future
 
+    @property
+    def size_bytes(self) -> int:
+        return sum(segment.size for segment in self._segments.listed)
+
     def excess(self, max_bytes: int) -> tuple[int, dict[int, int]]:
         """Return the last segment to drop for the log to fit, or 0, and each group's last index
         in it or before it."""
-        size = sum(segment.size for segment in self._segments.listed)
+        size = self.size_bytes
         _SIZE_BYTES.set(size)
         through, indexes = 0, dict[int, int]()
         # Going down to half makes a trim, with the flushes that it needs, rare.
