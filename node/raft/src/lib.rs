@@ -15,7 +15,7 @@ use raft::eraftpb::{
     ConfChangeSingle, ConfChangeType, ConfChangeV2, ConfState, Entry, EntryType, HardState,
     Message, MessageType,
 };
-use raft::{Config, RaftState, RawNode, SnapshotStatus, StateRole};
+use raft::{Config, RaftState, RawNode, SnapshotStatus, StateRole, INVALID_ID};
 
 use storage::Entries;
 
@@ -212,6 +212,11 @@ impl RawRaft {
     fn apply_membership(&mut self, data: &[u8]) -> PyResult<PyMembership> {
         let change = ConfChangeV2::parse_from_bytes(data).map_err(refuse)?;
         let state = self.node.apply_conf_change(&change).map_err(refuse)?;
+        // raft-rs lets a leader that has been removed go on leading, and panics at its next sync.
+        let raft = &mut self.node.raft;
+        if raft.state == StateRole::Leader && !raft.promotable() {
+            raft.become_follower(raft.term, INVALID_ID);
+        }
         Ok((
             state.voters,
             state.learners,
