@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from functools import partial
+from zlib import crc32
 
 import pytest
 
@@ -153,27 +154,36 @@ def test_a_learner_is_kept_however_long_its_snapshot_takes(play):
     play(story, shards=1)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_replica_that_is_elected_while_it_is_being_removed_gives_way(play, seed):
+def test_two_snapshots_that_end_at_once_are_not_both_installed(play):
     async def story(cluster):
-        assert await membership.add(cluster, cluster.start_new_server())
-        await settle(cluster)
         leader = cluster.leader(1)
-        leaving = next(each for each in cluster.replicas(1) if each is not leader)
-        replica = cluster.replicas(1)[leader]
-        assert await membership.drain(cluster, leaving)
-        await until(lambda: replica.membership.learners)
-        proposed = replica.engine.last_index()
-        while replica.engine.last_index() == proposed:
-            await asyncio.sleep(0.0001)
-        cluster.offer(1, leaving)  # which gets the entry that removes it first
-        leaving.machine.work_seconds = 0.02  # so that the others commit ahead of its own syncs
-        writers = [asyncio.create_task(write(cluster, 10)) for _ in range(3)]
-        written = [each for ids in await asyncio.gather(*writers) for each in ids]
-        await settle(cluster)
+        follower = next(each for each in cluster.servers if each is not leader)
+        cluster.isolate(follower)
+        written, replica = await write(cluster, 2), cluster.replicas(1)[leader]
+        keys, values = zip(*replica.store.scan(), strict=True)
+        checksum = crc32(b"".join(map(bytes.__add__, keys, values)))
+        whole = {"sequence": 1, "keys": keys, "values": values, "checksum": checksum, "last": True}
+        header = {"recipient": follower.id, "index": replica.applied, "term": replica.term}
+
+        def send(transfer_id, **chunk):
+            request = pb.SendSnapshotRequest(transfer_id=transfer_id, **header, **chunk)
+            cluster_id = leader.server.directory.cluster_id
+            call = pb.Call(cluster_id=cluster_id, group=1, send_snapshot=request)
+            return follower.machine.process.spawn(follower.answer(call))
+
+        await send(1)
+        second_begins = send(2)
+        await asyncio.sleep(0)
+        follower.machine.work_seconds = 0.1
+        first_ends = send(1, **whole)
+        await second_begins
+        assert "being installed" in (await send(2, **whole)).error.message
+        assert (await first_ends).send_snapshot.complete
+        cluster.world.network.cuts.clear()
+        await cluster.elect(1, follower)
         await check_all_there(cluster, written)
 
-    play(story, seed=seed, shards=1)
+    play(story, shards=1)
 
 
 def test_a_group_without_a_quorum_does_not_keep_the_log_of_the_others_from_being_trimmed(

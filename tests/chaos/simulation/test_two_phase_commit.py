@@ -150,12 +150,14 @@ def test_a_decision_does_not_overtake_a_commit_with_an_earlier_timestamp(play, i
 
 
 @pytest.mark.parametrize("shards", [[COORDINATOR], [COORDINATOR, PARTICIPANT]], ids=["one", "two"])
-def test_a_write_whose_reply_is_lost_with_its_leader_and_router_is_applied_once(play, id_in, shards):
+def test_a_write_whose_reply_is_lost_with_its_leader_and_router_is_applied_once(
+    play, id_in, shards
+):
     async def story(cluster):
         client, (first, _) = cluster.client(), cluster.routers
         leader, ids = cluster.leader(COORDINATOR), [id_in(cluster, shard) for shard in shards]
         request_id, store = id_in(cluster, COORDINATOR), cluster.replicas(COORDINATOR)[leader].store
-        cluster.world.network.cuts.add((first.name, "client-1"))
+        cluster.world.network.lags[leader.name, first.name] = 1000
         writing = asyncio.create_task(client.add_nodes(ids, request_id=request_id))
         await until(lambda: any(store.scan(keys.COMMITS, keys.after(keys.COMMITS))))
         assert not writing.done()

@@ -29,7 +29,9 @@ async def change_at_random(cluster: Cluster) -> None:
     placement = max(
         (server.directory.placement for server in running), key=lambda p: p.version, default=None
     )
-    if not (placement and placement.groups) or not all(each.has_joined for each in cluster.founders):
+    if not (placement and placement.groups) or not all(
+        each.has_joined for each in cluster.founders
+    ):
         return
     active = sorted(number for number, each in placement.servers.items() if not each.draining)
     idle = [each for each in cluster.servers if each.is_wanted and each.id not in active]
@@ -64,7 +66,12 @@ async def _insist(cluster: Cluster, operation: str, request: Message, event: str
     for _ in range(_ATTEMPTS):
         router = world.random.choice(cluster.routers)
         with suppress(
-            TimeoutError, DeadlineExceeded, FailedPrecondition, NotFound, OutcomeUnknown, Unavailable
+            TimeoutError,
+            DeadlineExceeded,
+            FailedPrecondition,
+            NotFound,
+            OutcomeUnknown,
+            Unavailable,
         ):
             if router.machine.process.alive:
                 call = router.machine.process.spawn(router.run(operation, request, _CALL_SECONDS))

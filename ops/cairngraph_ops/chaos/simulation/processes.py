@@ -149,7 +149,9 @@ class ServerMachine:
         self._world.note(f"{self.name} exits{f': {failure}' if failure else ''}")
         if isinstance(failure, Damage) and self.is_damaged:
             self._world.reached["damage found"] += 1
-        elif failure and not isinstance(failure, StorageFault if self.is_damaged else InjectedFault):
+        elif failure and not isinstance(
+            failure, StorageFault if self.is_damaged else InjectedFault
+        ):
             self._world.report_bug(f"{self.name} stopped for no fault of its disk", failure)
 
 
