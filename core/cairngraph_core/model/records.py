@@ -54,13 +54,13 @@ def _to_extension(value: Vector | Temporal) -> Ext:
     return Ext(_TEMPORAL_CODES[type(value)], msgspec.msgpack.encode(value.parts()))
 
 
-def _from_extension(code: int, data: memoryview) -> Vector | Temporal:
+def from_extension(code: int, data: memoryview) -> Vector | Temporal:
     if code == _VECTOR_CODE:
         return Vector.from_bytes(bytes(data))
     return _TEMPORAL_CLASSES[code](*msgspec.msgpack.decode(data))
 
 
 encode: Final = Encoder(enc_hook=_to_extension).encode
-decode_node: Final = Decoder(NodeRecord, ext_hook=_from_extension).decode
-decode_edge: Final = Decoder(EdgeRecord, ext_hook=_from_extension).decode
+decode_node: Final = Decoder(NodeRecord, ext_hook=from_extension).decode
+decode_edge: Final = Decoder(EdgeRecord, ext_hook=from_extension).decode
 decode_edge_head: Final = Decoder(EdgeHead).decode

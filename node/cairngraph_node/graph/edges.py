@@ -31,6 +31,11 @@ _ROW: Final = np.dtype(
     ]
 )
 
+# The same bytes, with the source and the target read as one number.
+_ENDS: Final = np.dtype(
+    {"names": ["ends"], "formats": [np.int64], "offsets": [24], "itemsize": _ROW.itemsize}
+)
+
 Rows = np.ndarray[tuple[int, ...], np.dtype[np.void]]
 
 
@@ -114,12 +119,19 @@ class EdgeTable:
         served = self._nodes.shard[rows["source"]] == rows["shard"]
         return np.flatnonzero(served & shards[rows["shard"]])
 
+    def ends_of(self, rows: Rows) -> Numbers:
+        """Return a number for each row, which is the same for the same source and target."""
+        return rows.view(_ENDS)["ends"]
+
     def type_names(self, places: Numbers) -> Objects:
         return objects_of(self._types).take(self.rows["type"][places])
 
     def of_types(self, rows: Rows, edge_types: Sequence[str]) -> Mask:
         if not edge_types:
             return np.ones(len(rows), bool)
+        if len(edge_types) == 1:
+            mask: Mask = rows["type"] == self._types.get(edge_types[0], -1)
+            return mask
         wanted = np.zeros(len(self._types), bool)
         wanted[[self._types[name] for name in edge_types if name in self._types]] = True
         return wanted.take(rows["type"])

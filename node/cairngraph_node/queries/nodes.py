@@ -63,6 +63,8 @@ async def have_labels(view: View, numbers: Numbers, labels: tuple[str, ...]) -> 
     if nodes.last_changed_at <= view.timestamp:
         return mask
     places = (nodes.changed_at.take(numbers) > view.timestamp).nonzero()[0]
+    if not len(places):
+        return mask
     changed, repeats = np.unique(numbers[places], return_inverse=True)
     answers = [
         node is not None and all(label in node.labels for label in labels)

@@ -32,6 +32,7 @@ class View:
         self.timestamp = timestamp
         self.graph = graphs.to_read(tenant)
         self.shards = shards
+        self.shard_count = graphs.shard_count
         self._graphs = graphs
         self._edge_numbering = self.graph.edges.numbering
 
@@ -51,7 +52,7 @@ class View:
 
     @cached_property
     def shard_mask(self) -> Mask:
-        mask = np.zeros(self._graphs.shard_count + 1, bool)
+        mask = np.zeros(self.shard_count + 1, bool)
         mask[list(self.shards)] = True
         return mask
 
@@ -84,7 +85,7 @@ class View:
         self.check()
 
     def read(self, kind: bytes, entity_id: str) -> tuple[int, bytes]:
-        shard = self.shards[shard_of(slot_of(entity_id), self._graphs.shard_count)]
+        shard = self.shards[shard_of(slot_of(entity_id), self.shard_count)]
         return shard.state.versions.read(kind, self.tenant, entity_id, self.timestamp)
 
     def node_at(self, number: int) -> NodeRecord | None:

@@ -5,6 +5,7 @@ isort:skip_file
 
 from cairngraph.internal.v1 import log_pb2 as _log_pb2
 from cairngraph.internal.v1 import state_pb2 as _state_pb2
+from cairngraph.v1 import error_pb2 as _error_pb2
 from cairngraph.v1 import graph_pb2 as _graph_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
@@ -52,6 +53,7 @@ class Fragment(_message.Message):
     LINKS_FIELD_NUMBER: _builtins.int
     NAMES_FIELD_NUMBER: _builtins.int
     SCHEMA_FIELD_NUMBER: _builtins.int
+    PIPELINE_FIELD_NUMBER: _builtins.int
     cursor: _builtins.int
     """Where the page starts: zero, or the `next_cursor` of the page before."""
     names: Global___NameKind.ValueType
@@ -66,6 +68,10 @@ class Fragment(_message.Message):
     def links(self) -> _log_pb2.EdgeRange:
         """The edges of some nodes."""
 
+    @_builtins.property
+    def pipeline(self) -> Global___PipelineRun:
+        """The start of a Cypher plan. It has `work` in place of a cursor."""
+
     def __init__(
         self,
         *,
@@ -74,12 +80,13 @@ class Fragment(_message.Message):
         links: _log_pb2.EdgeRange | None = ...,
         names: Global___NameKind.ValueType = ...,
         schema: _builtins.bool = ...,
+        pipeline: Global___PipelineRun | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "names", b"names", "nodes", b"nodes", "schema", b"schema"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "names", b"names", "nodes", b"nodes", "pipeline", b"pipeline", "schema", b"schema"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "kind", b"kind", "links", b"links", "names", b"names", "nodes", b"nodes", "schema", b"schema"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "kind", b"kind", "links", b"links", "names", b"names", "nodes", b"nodes", "pipeline", b"pipeline", "schema", b"schema"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["nodes", "links", "names", "schema"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["nodes", "links", "names", "schema", "pipeline"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -95,6 +102,7 @@ class FragmentResult(_message.Message):
     LINKS_FIELD_NUMBER: _builtins.int
     NAMES_FIELD_NUMBER: _builtins.int
     SCHEMA_FIELD_NUMBER: _builtins.int
+    PIPELINE_FIELD_NUMBER: _builtins.int
     next_cursor: _builtins.int
     """Zero on the last page."""
     @_builtins.property
@@ -109,6 +117,8 @@ class FragmentResult(_message.Message):
     def names(self) -> Global___Names: ...
     @_builtins.property
     def schema(self) -> _state_pb2.Schema: ...
+    @_builtins.property
+    def pipeline(self) -> Global___PipelinePage: ...
     def __init__(
         self,
         *,
@@ -118,12 +128,13 @@ class FragmentResult(_message.Message):
         links: Global___LinkPage | None = ...,
         names: Global___Names | None = ...,
         schema: _state_pb2.Schema | None = ...,
+        pipeline: Global___PipelinePage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "names", b"names", "nodes", b"nodes", "schema", b"schema"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "names", b"names", "nodes", b"nodes", "pipeline", b"pipeline", "schema", b"schema"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "names", b"names", "next_cursor", b"next_cursor", "nodes", b"nodes", "schema", b"schema", "shards", b"shards"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "links", b"links", "names", b"names", "next_cursor", b"next_cursor", "nodes", b"nodes", "pipeline", b"pipeline", "schema", b"schema", "shards", b"shards"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["nodes", "links", "names", "schema"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["nodes", "links", "names", "schema", "pipeline"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -216,3 +227,110 @@ class LinkPage(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___LinkPage: _TypeAlias = LinkPage  # noqa: Y015
+
+@_typing.final
+class PipelineRun(_message.Message):
+    """The bytes here are MessagePack, as cairngraph_core.model.pipelines describes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PIPELINE_FIELD_NUMBER: _builtins.int
+    CONSTANTS_FIELD_NUMBER: _builtins.int
+    START_FIELD_NUMBER: _builtins.int
+    WORK_FIELD_NUMBER: _builtins.int
+    pipeline: _builtins.bytes
+    """A Pipeline."""
+    constants: _builtins.bytes
+    """A list of values."""
+    start: _builtins.bool
+    """Run its source on the view's shards."""
+    @_builtins.property
+    def work(self) -> _containers.RepeatedCompositeFieldContainer[Global___Work]:
+        """To be done in order."""
+
+    def __init__(
+        self,
+        *,
+        pipeline: _builtins.bytes = ...,
+        constants: _builtins.bytes = ...,
+        start: _builtins.bool = ...,
+        work: _abc.Iterable[Global___Work] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["constants", b"constants", "pipeline", b"pipeline", "start", b"start", "work", b"work"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PipelineRun: _TypeAlias = PipelineRun  # noqa: Y015
+
+@_typing.final
+class PipelinePage(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BATCHES_FIELD_NUMBER: _builtins.int
+    WORK_FIELD_NUMBER: _builtins.int
+    FAULT_FIELD_NUMBER: _builtins.int
+    FAULT_OFFSET_FIELD_NUMBER: _builtins.int
+    fault_offset: _builtins.int
+    @_builtins.property
+    def batches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
+        """Each is a Batch."""
+
+    @_builtins.property
+    def work(self) -> _containers.RepeatedCompositeFieldContainer[Global___Work]:
+        """What remains of the call, in order."""
+
+    @_builtins.property
+    def fault(self) -> _error_pb2.ErrorDetail:
+        """An expression failed, at this offset in the statement. Nothing else is set."""
+
+    def __init__(
+        self,
+        *,
+        batches: _abc.Iterable[_builtins.bytes] | None = ...,
+        work: _abc.Iterable[Global___Work] | None = ...,
+        fault: _error_pb2.ErrorDetail | None = ...,
+        fault_offset: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["fault", b"fault"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "fault", b"fault", "fault_offset", b"fault_offset", "work", b"work"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PipelinePage: _TypeAlias = PipelinePage  # noqa: Y015
+
+@_typing.final
+class Work(_message.Message):
+    """Rows that have yet to go through the rest of a pipeline."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SHARD_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    shard: _builtins.int
+    """It is for a view that has this shard."""
+    step: _builtins.int
+    """The one that they enter next."""
+    cursor: _builtins.int
+    """How far that step has got with them."""
+    rows: _builtins.bytes
+    """A Rows."""
+    def __init__(
+        self,
+        *,
+        shard: _builtins.int = ...,
+        step: _builtins.int = ...,
+        cursor: _builtins.int = ...,
+        rows: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "rows", b"rows", "shard", b"shard", "step", b"step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Work: _TypeAlias = Work  # noqa: Y015
