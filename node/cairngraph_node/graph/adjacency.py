@@ -28,7 +28,8 @@ class Spans:
     def rows(self) -> Numbers:
         places = (self._stops - self.ends).repeat(self._counts)
         places += np.arange(self.total)
-        return self._items.take(places)
+        rows: Numbers = self._items.take(places)
+        return rows
 
     def origins(self) -> Numbers:
         """Return, for each of `rows`, the place of its node among those that were asked about."""

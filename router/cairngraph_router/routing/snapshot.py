@@ -1,13 +1,22 @@
 """One tenant's committed graph at one timestamp, wherever its shards are."""
 
 import heapq
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import Final, NamedTuple
 
 from cairngraph.internal.v1 import node_service_pb2 as pb
-from cairngraph.internal.v1.fragment_pb2 import Fragment, FragmentResult, NameKind
+from cairngraph.internal.v1.fragment_pb2 import (
+    Fragment,
+    FragmentResult,
+    NameKind,
+    PipelinePage,
+    PipelineRun,
+    Work,
+)
 from cairngraph.internal.v1.log_pb2 import EdgeRange
 from cairngraph.internal.v1.state_pb2 import Schema
 from cairngraph.v1.graph_pb2 import Direction, Filter, VectorColumn
@@ -20,6 +29,7 @@ from cairngraph_router.routing.fanout import Fanout
 Ranking = list[tuple[str, float]]  # ids and scores, best first
 
 _IDS_PER_READ: Final = 1000
+_WORK_BYTES_PER_ROUND: Final = 1024 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -160,6 +170,42 @@ class Snapshot:
                 if result.next_cursor:
                     pending.append((result.shards[:], result.next_cursor))
                 yield result
+
+    async def run_pipeline(
+        self, pipeline: bytes, constants: bytes, work: Iterable[Work] | None = None
+    ) -> AsyncIterator[PipelinePage]:
+        """Yield every page: from the source on, or of `work` alone if that is given.
+
+        What was left last is sent out first, so that little is ever waiting.
+        """
+        start, waiting, sent = work is None, deque(work or ()), list[Work]()
+
+        def make_call(shards: list[int]) -> pb.Call:
+            own = [each for each in sent if each.shard in shards]
+            run = PipelineRun(pipeline=pipeline, constants=constants, start=start, work=own)
+            return self._pipeline_call(shards, run)
+
+        while start or waiting:
+            sent, size = [], 0
+            while waiting and size < _WORK_BYTES_PER_ROUND:
+                sent.append(waiting.popleft())
+                size += len(sent[-1].rows)
+            for reply in await self._fanout.read(self._shards, make_call, self._servers_used):
+                page = reply.run_fragment.pipeline
+                waiting.extendleft(reversed(page.work))
+                yield page
+            start = False
+
+    async def start_in_one_place(self, pipeline: bytes, constants: bytes) -> PipelinePage | None:
+        """Return the first page from a server that holds every shard, if there is one."""
+        run = PipelineRun(pipeline=pipeline, constants=constants, start=True)
+        make_call = partial(self._pipeline_call, run=run)
+        reply = await self._fanout.read_in_one_place(self._shards, make_call, self._servers_used)
+        return reply.run_fragment.pipeline if reply else None
+
+    def _pipeline_call(self, shards: list[int], run: PipelineRun) -> pb.Call:
+        request = pb.RunFragmentRequest(view=self._view(shards), fragment=Fragment(pipeline=run))
+        return pb.Call(run_fragment=request)
 
     async def count_edges(self, edge_types: Sequence[str]) -> int:
         def make_call(shards: list[int]) -> pb.Call:

@@ -124,7 +124,7 @@ def _totals(column: Values, codes: Numbers, count: int) -> list[int | float | No
     kinds = np.full(count, NULL, np.int8)
     kinds[codes[whole]] = INTEGER
     kinds[codes[~whole]] = FLOAT
-    return Values(kinds, np.bincount(codes, column.numbers, count)).tolist()
+    return Values(kinds, np.bincount(codes, column.numbers, count).astype(float)).tolist()
 
 
 def _extremes(column: Column, codes: Numbers, count: int, graph: Graph, *, least: bool) -> Numbers:
@@ -133,8 +133,8 @@ def _extremes(column: Column, codes: Numbers, count: int, graph: Graph, *, least
         ranks = column.numbers if least else -column.numbers
         best = np.full(count, np.inf)
         np.minimum.at(best, codes, ranks)
-        rows = (ranks == best.take(codes)).nonzero()[0]
-        return rows.take(_number(codes.take(rows)).first_rows)
+        rows: Numbers = (ranks == best.take(codes)).nonzero()[0]
+        return rows[_number(codes.take(rows)).first_rows]
     keys = list(map(order_key, items_of(column, graph)))
     winners: dict[int, int] = {}
     for row, code in enumerate(codes.tolist()):

@@ -1,0 +1,60 @@
+"""The step that stands for those that servers run."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from cairngraph_router.cypher import plan as p
+from cairngraph_router.cypher import syntax as s
+
+
+class Kind(Enum):
+    VALUE = auto()
+    NODE = auto()
+    EDGE = auto()
+
+
+class Use(Enum):
+    """What a pipeline takes a constant for."""
+
+    OPERAND = auto()
+    LIST = auto()
+    IDS = auto()
+    COUNT = auto()
+    LABEL = auto()
+    VECTOR = auto()
+    HITS = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    expression: s.Expression
+    use: Use
+
+
+@dataclass(frozen=True, slots=True)
+class Merger:
+    """An aggregation whose partial results the router puts together."""
+
+    call: s.FunctionCall
+    kind: Kind  # of its argument
+
+
+@dataclass(frozen=True, slots=True)
+class Shipment:
+    pipeline: bytes
+    constants: tuple[Constant, ...]
+    kinds: tuple[Kind, ...]  # of the columns in a batch
+    with_records: tuple[int, ...]  # the places of those that a batch has records for
+    mergers: tuple[Merger, ...] | None  # None unless the pipeline aggregates
+    hits: tuple[int, int] | None  # the columns of node and score, if it starts with a search
+
+
+@dataclass(frozen=True)
+class Pushed(p.Step):
+    """The first step of its plan. Gives the rows of `steps`, perhaps less some that are unwanted."""
+
+    steps: p.Plan
+    shipment: Shipment
+
+    def columns(self, incoming: p.Columns) -> p.Columns:
+        return p.columns_of(self.steps, incoming)
