@@ -8,6 +8,7 @@ from typing import Any, Final
 from cairngraph_router.cypher import plan as p
 from cairngraph_router.cypher import syntax as s
 from cairngraph_router.cypher.predicates import hint_from, ids_from
+from cairngraph_router.cypher.pushdown import push_down
 from cairngraph_router.cypher.trees import map_children, walk
 from cairngraph_router.cypher.variables import free_variables, is_random
 
@@ -102,7 +103,7 @@ RULES: Final[tuple[Callable[[p.Plan], p.Plan], ...]] = (
     sort_only_the_top,
 )
 # These see only the statement's own plan, and not its subplans.
-FINAL_RULES: Final[tuple[Callable[[p.Plan], p.Plan], ...]] = (read_latest,)
+FINAL_RULES: Final[tuple[Callable[[p.Plan], p.Plan], ...]] = (read_latest, push_down)
 
 
 def optimise(plan: p.Plan) -> p.Plan:

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Collection, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -172,8 +172,8 @@ class Snapshot:
                 yield result
 
     async def run_pipeline(
-        self, pipeline: bytes, constants: bytes, work: Iterable[Work] | None = None
-    ) -> AsyncIterator[PipelinePage]:
+        self, run: PipelineRun, work: Iterable[Work] | None = None
+    ) -> AsyncGenerator[PipelinePage]:
         """Yield every page: from the source on, or of `work` alone if that is given.
 
         What was left last is sent out first, so that little is ever waiting.
@@ -182,8 +182,7 @@ class Snapshot:
 
         def make_call(shards: list[int]) -> pb.Call:
             own = [each for each in sent if each.shard in shards]
-            run = PipelineRun(pipeline=pipeline, constants=constants, start=start, work=own)
-            return self._pipeline_call(shards, run)
+            return self._pipeline_call(run, shards, start=start, work=own)
 
         while start or waiting:
             sent, size = [], 0
@@ -192,20 +191,27 @@ class Snapshot:
                 size += len(sent[-1].rows)
             for reply in await self._fanout.read(self._shards, make_call, self._servers_used):
                 page = reply.run_fragment.pipeline
-                waiting.extendleft(reversed(page.work))
+                if page.work:
+                    waiting.extendleft(reversed(page.work))
                 yield page
             start = False
 
-    async def start_in_one_place(self, pipeline: bytes, constants: bytes) -> PipelinePage | None:
+    async def start_in_one_place(self, run: PipelineRun) -> PipelinePage | None:
         """Return the first page from a server that holds every shard, if there is one."""
-        run = PipelineRun(pipeline=pipeline, constants=constants, start=True)
-        make_call = partial(self._pipeline_call, run=run)
+        make_call = partial(self._pipeline_call, run, start=True, work=[])
         reply = await self._fanout.read_in_one_place(self._shards, make_call, self._servers_used)
         return reply.run_fragment.pipeline if reply else None
 
-    def _pipeline_call(self, shards: list[int], run: PipelineRun) -> pb.Call:
-        request = pb.RunFragmentRequest(view=self._view(shards), fragment=Fragment(pipeline=run))
-        return pb.Call(run_fragment=request)
+    def _pipeline_call(
+        self, run: PipelineRun, shards: list[int], *, start: bool, work: list[Work]
+    ) -> pb.Call:
+        call = pb.Call()
+        call.run_fragment.view.CopyFrom(self._view(shards))
+        own = call.run_fragment.fragment.pipeline
+        own.CopyFrom(run)
+        own.start = start
+        own.work.extend(work)
+        return call
 
     async def count_edges(self, edge_types: Sequence[str]) -> int:
         def make_call(shards: list[int]) -> pb.Call:

@@ -238,12 +238,14 @@ class PipelineRun(_message.Message):
     CONSTANTS_FIELD_NUMBER: _builtins.int
     START_FIELD_NUMBER: _builtins.int
     WORK_FIELD_NUMBER: _builtins.int
+    COUNT_ROWS_FIELD_NUMBER: _builtins.int
     pipeline: _builtins.bytes
     """A Pipeline."""
     constants: _builtins.bytes
     """A list of values."""
     start: _builtins.bool
     """Run its source on the view's shards."""
+    count_rows: _builtins.bool
     @_builtins.property
     def work(self) -> _containers.RepeatedCompositeFieldContainer[Global___Work]:
         """To be done in order."""
@@ -255,10 +257,11 @@ class PipelineRun(_message.Message):
         constants: _builtins.bytes = ...,
         start: _builtins.bool = ...,
         work: _abc.Iterable[Global___Work] | None = ...,
+        count_rows: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["constants", b"constants", "pipeline", b"pipeline", "start", b"start", "work", b"work"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["constants", b"constants", "count_rows", b"count_rows", "pipeline", b"pipeline", "start", b"start", "work", b"work"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -272,6 +275,7 @@ class PipelinePage(_message.Message):
     WORK_FIELD_NUMBER: _builtins.int
     FAULT_FIELD_NUMBER: _builtins.int
     FAULT_OFFSET_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
     fault_offset: _builtins.int
     @_builtins.property
     def batches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
@@ -285,6 +289,10 @@ class PipelinePage(_message.Message):
     def fault(self) -> _error_pb2.ErrorDetail:
         """An expression failed, at this offset in the statement. Nothing else is set."""
 
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """How many left each step, if that was asked."""
+
     def __init__(
         self,
         *,
@@ -292,10 +300,11 @@ class PipelinePage(_message.Message):
         work: _abc.Iterable[Global___Work] | None = ...,
         fault: _error_pb2.ErrorDetail | None = ...,
         fault_offset: _builtins.int = ...,
+        rows: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["fault", b"fault"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "fault", b"fault", "fault_offset", b"fault_offset", "work", b"work"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "fault", b"fault", "fault_offset", b"fault_offset", "rows", b"rows", "work", b"work"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

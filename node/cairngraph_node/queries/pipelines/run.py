@@ -63,6 +63,9 @@ class _Run:
         self._context = Context(view, p.decode_constants(request.constants))
         self._page = page
         self._page_bytes = 0
+        if request.count_rows:
+            page.rows.extend([0] * len(self._pipeline.steps))
+        self._counts_rows = request.count_rows
         if request.start:
             self._context.pending.append(Task(0, Table(1, {})))
         for work in reversed(request.work):
@@ -94,6 +97,8 @@ class _Run:
                     return
             context.live = live[task.step]
             table = await _STEPS[type(step)](context, step, task)
+            if self._counts_rows:
+                self._page.rows[task.step] += table.size
             if context.is_due_a_pause(task.table.size + table.size):
                 await view.pause()
             if not table.size:

@@ -5,3 +5,8 @@
 pipeline would not do: in a transaction, whose reads must be noted and whose writes the servers
 cannot see, or when a constant turns out to be unfit.
 """
+
+from cairngraph_router.cypher.pushdown import operator  # noqa: F401
+from cairngraph_router.cypher.pushdown.rule import push_down
+
+__all__ = ["push_down"]

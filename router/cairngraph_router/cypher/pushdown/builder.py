@@ -12,14 +12,17 @@ from typing import Final
 from cairngraph_core.model import pipelines as pipe
 from cairngraph_router.cypher import syntax as s
 from cairngraph_router.cypher.pushdown.step import Constant, Kind, Use
-from cairngraph_router.cypher.variables import free_variables, has_subquery, is_random
+from cairngraph_router.cypher.variables import is_constant
 
 _TERM_MAX_PARTS: Final = 64
 
 # A server works on many rows between pauses, so nothing here may take long, or make a value that is
 # much larger than its arguments.
 _OPERATORS: Final = frozenset(
-    (*"+ - * / % ^ = <> < <= > >= IN CONTAINS".split(), "STARTS WITH", "ENDS WITH")  # noqa: SIM905
+    (
+        *("+", "-", "*", "/", "%", "^", "<", "<=", ">", ">="),
+        *("IN", "CONTAINS", "STARTS WITH", "ENDS WITH"),
+    )
 )
 _FUNCTIONS: Final = frozenset(
     (
@@ -53,6 +56,7 @@ class Builder:
         self.steps: list[pipe.Step] = []
         self.constants: list[Constant] = []
         self.variables: dict[str, Term] = {}
+        self.counters: tuple[int, ...] = ()
         self._column_count = 0
         self._lookups: dict[tuple[int, str | tuple[str, ...]], int] = {}  # by entity and question
         self._recipes: dict[int, pipe.Load | pipe.CheckLabels] = {}  # for those columns
@@ -69,7 +73,7 @@ class Builder:
         return Term(pipe.Column(self._column_count - 1), kind, labels=known)
 
     def constant(self, expression: s.Expression, use: Use) -> pipe.Constant:
-        if not _is_constant(expression):
+        if not is_constant(expression):
             raise Inexpressible
         self.constants.append(Constant(expression, use))
         return pipe.Constant(len(self.constants) - 1)
@@ -102,7 +106,7 @@ class Builder:
         return self._ready[expression]
 
     def translate(self, expression: s.Expression) -> Term:
-        if _is_constant(expression):
+        if is_constant(expression):
             return Term(self.constant(expression, Use.OPERAND))
         at = expression.at
         match expression:
@@ -123,7 +127,7 @@ class Builder:
                 sides = [self.translate(left), self.translate(right)]
                 if sides[0].kind is sides[1].kind:
                     return _call(operator, sides, at)
-            case s.Binary("IN", left, right) if _is_constant(right):
+            case s.Binary("IN", left, right) if is_constant(right):
                 return _call("IN", [*self._values(left), Term(self.constant(right, Use.LIST))], at)
             case s.Binary(operator, left, right) if operator in _OPERATORS:
                 return _call(operator, self._values(left, right), at)
@@ -185,10 +189,6 @@ def columns_in(expression: pipe.Expression) -> Iterator[int]:
         case pipe.Case(conditions, results):
             for part in (*conditions, *results):
                 yield from columns_in(part)
-
-
-def _is_constant(expression: s.Expression) -> bool:
-    return not (free_variables(expression) or has_subquery(expression) or is_random(expression))
 
 
 def _expressions(terms: list[Term]) -> tuple[pipe.Expression, ...]:

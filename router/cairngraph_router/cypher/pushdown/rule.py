@@ -32,13 +32,11 @@ def push_down(plan: p.Plan) -> p.Plan:
     match rest:
         case (p.Aggregate() as step, *_):
             with suppress(Inexpressible):
-                return (
-                    Pushed((*pushed, step), translation.ship_groups(builder.copy(), step)),
-                    *rest[1:],
-                )
+                shipment = translation.ship_groups(builder.copy(), step)
+                return (Pushed(p.Subplan((), (*pushed, step)), shipment), *rest[1:])
         case (p.Distinct(), *_):
             shipment = translation.ship_rows(builder, p.columns_of(pushed), distinct=True)
-            return (Pushed(pushed, shipment), *rest)
+            return (Pushed(p.Subplan((), pushed), shipment), *rest)
         case (step, *_):
             builder = _attempt(builder, translation.add_cutoff, step) or builder
     return _with_rows(builder, pushed, rest)
@@ -68,7 +66,8 @@ def _with_rows(builder: Builder, pushed: p.Plan, rest: p.Plan) -> p.Plan:
         translation.add_step(builder, project)
         pushed, rest, names = (*pushed, project), (*scope, *rest[end:]), project.columns(())
     is_final = all(isinstance(step, _OFF_THE_GRAPH) for step in rest)
-    return (Pushed(pushed, translation.ship_rows(builder, names, with_records=is_final)), *rest)
+    shipment = translation.ship_rows(builder, names, with_records=is_final)
+    return (Pushed(p.Subplan((), pushed), shipment), *rest)
 
 
 def _without_lookups(steps: p.Plan, entities: set[str]) -> tuple[p.Plan, list[s.Item]]:

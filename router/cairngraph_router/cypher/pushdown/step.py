@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from cairngraph_core.model.pipelines import Search
 from cairngraph_router.cypher import plan as p
 from cairngraph_router.cypher import syntax as s
 
@@ -46,15 +47,21 @@ class Shipment:
     kinds: tuple[Kind, ...]  # of the columns in a batch
     with_records: tuple[int, ...]  # the places of those that a batch has records for
     mergers: tuple[Merger, ...] | None  # None unless the pipeline aggregates
-    hits: tuple[int, int] | None  # the columns of node and score, if it starts with a search
+    search: Search | None  # its source, if that is one
+    counters: tuple[
+        int, ...
+    ]  # for each of the plan's steps, the pipeline's that gives as many rows
 
 
 @dataclass(frozen=True)
 class Pushed(p.Step):
-    """The first step of its plan. Gives the rows of `steps`, perhaps less some that are unwanted."""
+    """The first step of its plan. Gives the rows of `plan`, less some that the next would drop."""
 
-    steps: p.Plan
+    plan: p.Subplan  # which has no imports, and no column of origins
     shipment: Shipment
 
     def columns(self, incoming: p.Columns) -> p.Columns:
-        return p.columns_of(self.steps, incoming)
+        return p.columns_of(self.plan.steps, incoming)
+
+    def details(self) -> str:
+        return "to the servers, unless inside a transaction"

@@ -44,6 +44,7 @@ def add_source(builder: Builder, step: p.Step) -> None:
             builder.steps.append(pipe.Search(hit["node"].column, hit["score"].column, *constants))
         case _:
             raise Inexpressible
+    builder.counters += (0,)
 
 
 def add_step(builder: Builder, step: p.Step) -> None:
@@ -69,6 +70,7 @@ def add_step(builder: Builder, step: p.Step) -> None:
             builder.variables = outer | {name: builder.variables[name] for name in exports}
         case _:
             raise Inexpressible
+    builder.counters += (len(builder.steps) - 1,)
 
 
 def _is_known(builder: Builder, predicate: s.Expression) -> bool:
@@ -147,10 +149,9 @@ def _ship(builder: Builder, last: pipe.Step, kinds: tuple[Kind, ...]) -> Shipmen
         live.insert(0, tuple(sorted(wanted)))
         made, read = _columns_of(step)
         wanted = wanted.difference(made).union(read)
-    source = steps[0]
-    hits = (source.node, source.score) if isinstance(source, pipe.Search) else None
+    search = steps[0] if isinstance(steps[0], pipe.Search) else None
     pipeline = encode(pipe.Pipeline(steps, tuple(live)))
-    return Shipment(pipeline, tuple(builder.constants), kinds, (), None, hits)
+    return Shipment(pipeline, tuple(builder.constants), kinds, (), None, search, builder.counters)
 
 
 def _columns_of(step: pipe.Step) -> tuple[Iterable[int], Iterable[int]]:
