@@ -95,7 +95,7 @@ def _numbers_of(nodes: Column, graph: Graph) -> Numbers:
 
 
 def _drop_repeats(followed: Mask, found: _Found, rows: Rows, used: Column, graph: Graph) -> None:
-    """An edge can have two rows, so only ids tell. Few have the same ends, which is quick to see."""
+    """An edge can have two rows, so only ids tell. Few need comparing: those with equal ends."""
     ids = graph.edges.ids
     if not isinstance(used, Entities):
         used_ids = objects_of([edge[0] for edge in items_of(used, graph)])

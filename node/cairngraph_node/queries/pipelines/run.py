@@ -118,7 +118,7 @@ class _Run:
         self._page_bytes += len(encoded)
 
     def _records(self, table: Table, number: int) -> dict[str, tuple[int, bytes]]:
-        """Return the versions of the first nodes or edges in a column, to spare the router a call."""
+        """Return the versions of a column's first nodes or edges, to spare the router a call."""
         view, column = self._view, table.columns[number]
         found: dict[str, tuple[int, bytes]] = {}
         if not isinstance(column, Entities):

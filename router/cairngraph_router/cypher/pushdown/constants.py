@@ -23,7 +23,7 @@ class Constants:
         self._steps = [(compile_expression(x.expression, ()), _FORMS[x.use]) for x in constants]
 
     async def evaluate(self, run: Run) -> list[Value] | None:
-        """Return None if one is too large or is wrong. What that means is for the router's steps."""
+        """Return None if one is too large or is wrong, which the router's own steps deal with."""
         try:
             return [form((await evaluate(run, [()]))[0]) for evaluate, form in self._steps]
         except (InvalidArgument, _Unfit):

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from functools import partial
 
 from cairngraph.errors import InvalidArgument, from_detail
-from cairngraph.internal.v1.fragment_pb2 import PipelinePage, PipelineRun, Work
+from cairngraph.internal.v1.fragment_pb2 import PipelinePage, PipelineRun
 from cairngraph.internal.v1.node_service_pb2 import Selection
 from cairngraph_core.cypher import faults
 from cairngraph_core.cypher.values import Value
@@ -76,17 +76,7 @@ class _Pushed(Stage):
         try:
             with faults.blaming_arguments():
                 page = await snapshot.start_in_one_place(request)
-                if page is None:
-                    query = components(constants[search.vector.place])[None]
-                    k, label = constants[search.k.place], constants[search.label.place]
-                    (hits,) = await snapshot.search(Selection(), query, k, label)
-                    columns = {
-                        search.node: [i for i, _ in hits],
-                        search.score: [x for _, x in hits],
-                    }
-                    rows = encode(pipe.Rows(len(hits), columns))
-                    work = [Work(shard=1, step=1, rows=rows)] if hits else []
-                    page = PipelinePage(work=work, rows=[len(hits)])
+                page = page or await _hits_as_work(snapshot, search, constants)
         except InvalidArgument as error:
             call = self._step.plan.steps[0]
             assert isinstance(call, p.Call)
@@ -106,3 +96,16 @@ class _Pushed(Stage):
 
     def _measure(self, profile: dict[int, Measure], index: int) -> Measure:
         return profile.setdefault(id(self._step.plan.steps[index]), Measure())
+
+
+async def _hits_as_work(
+    snapshot: Snapshot, search: pipe.Search, constants: list[Value]
+) -> PipelinePage:
+    label, vector, k = (constants[each.place] for each in (search.label, search.vector, search.k))
+    (hits,) = await snapshot.search(Selection(), components(vector)[None], k, label)
+    page = PipelinePage(rows=[len(hits)])
+    if hits:
+        ids, scores = zip(*hits, strict=True)
+        rows = pipe.Rows(len(hits), {search.node: list(ids), search.score: list(scores)})
+        page.work.add(shard=1, step=1, rows=encode(rows))
+    return page

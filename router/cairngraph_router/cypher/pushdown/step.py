@@ -48,9 +48,7 @@ class Shipment:
     with_records: tuple[int, ...]  # the places of those that a batch has records for
     mergers: tuple[Merger, ...] | None  # None unless the pipeline aggregates
     search: Search | None  # its source, if that is one
-    counters: tuple[
-        int, ...
-    ]  # for each of the plan's steps, the pipeline's that gives as many rows
+    counters: tuple[int, ...]  # for each step of the plan, the pipeline's step with the same rows
 
 
 @dataclass(frozen=True)
