@@ -19,7 +19,7 @@ PARAMETERS = {"number": 2, "text": "a", "list": [1, "a", 2.5, [1, 2]], "vector":
 
 
 def properties(draw):
-    """`i` is a whole number, `f` any number and `s` text, where they are present. `m` is anything."""
+    """`i` is a whole number, `f` any number and `s` text, where they are present. `m` varies."""
     drawn = {
         "i": draw.choice([None, *range(-2, 6)]),
         "f": draw.choice([None, 0.25, 0.5, 1.5, -3.75, 2, 7]),

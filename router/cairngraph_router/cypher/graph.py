@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncGenerator, Collection, Iterable, MutableMapping, Sequence
 from contextlib import aclosing
-from operator import attrgetter
 from typing import Any, Final, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -115,17 +114,9 @@ class Graph:
         return {node_id: self.node_of(version)} if version else {}
 
     async def scan(self, wanted: Filter) -> AsyncGenerator[list[Node]]:
-        found: list[Node] = []
-        async with aclosing(queries.scan(self.transaction, wanted)) as pages:
+        async with aclosing(queries.scan(self.transaction, wanted, ordered=self.writes)) as pages:
             async for versions in pages:
-                nodes = list(map(self.node_of, versions))
-                if self.writes:
-                    self._memory.use(sum([node.record_bytes for node in nodes]))
-                    found += nodes
-                else:
-                    yield nodes
-        if found:
-            yield sorted(found, key=attrgetter("id"))
+                yield list(map(self.node_of, versions))
 
     def links(self, node_ids: Iterable[str], step: Step) -> aclosing[AsyncGenerator[list[Link]]]:
         """Return the edges at each node, in pages and in no order."""

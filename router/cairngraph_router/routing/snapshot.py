@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Final, NamedTuple
 
 from cairngraph.internal.v1 import node_service_pb2 as pb
@@ -13,6 +13,7 @@ from cairngraph.internal.v1.fragment_pb2 import (
     Fragment,
     FragmentResult,
     NameKind,
+    NodePage,
     PipelinePage,
     PipelineRun,
     Work,
@@ -22,7 +23,7 @@ from cairngraph.internal.v1.state_pb2 import Schema
 from cairngraph.v1.graph_pb2 import Direction, Filter, VectorColumn
 from cairngraph_core.model.embeddings import Floats
 from cairngraph_core.model.records import NodeRecord, decode_node
-from cairngraph_core.model.slots import shard_of, slot_of
+from cairngraph_core.model.slots import SLOTS, shard_of, slot_of
 from cairngraph_router.routing.entities import NODE, Kind, R, Version
 from cairngraph_router.routing.fanout import Fanout
 
@@ -115,20 +116,44 @@ class Snapshot:
     async def nodes(self, wanted: Filter) -> AsyncIterator[list[Version[NodeRecord]]]:
         """Yield all that `wanted` admits, in batches."""
         async for result in self.pages(self._shards, lambda _: Fragment(nodes=wanted)):
-            page = result.nodes
-            yield [
-                Version(node_id, decode_node(record), record, at)
-                for node_id, at, record in zip(
-                    page.ids, page.timestamps, page.records, strict=False
-                )
-            ]
-            rest = page.ids[len(page.records) :]
-            for start in range(0, len(rest), _IDS_PER_READ):
-                pending = rest[start : start + _IDS_PER_READ]
-                while pending:
-                    found = await self.get(NODE, pending)
-                    yield list(filter(None, found.values()))
-                    pending = [node_id for node_id in pending if node_id not in found]
+            async for versions in self._versions(result.nodes.ids[:], [result.nodes]):
+                yield versions
+
+    async def nodes_in_order(self, wanted: Filter) -> AsyncIterator[list[Version[NodeRecord]]]:
+        """As `nodes`, but by slot and then by id, whichever servers answer."""
+        cursor = 0
+
+        def make_call(shards: list[int]) -> pb.Call:
+            fragment = Fragment(nodes=wanted, cursor=cursor)
+            request = pb.RunFragmentRequest(view=self._view(shards), fragment=fragment)
+            return pb.Call(run_fragment=request)
+
+        while cursor < SLOTS:
+            replies = await self._fanout.read(self._shards, make_call, self._servers_used)
+            cursor = min(reply.run_fragment.next_cursor or SLOTS for reply in replies)
+            pages = [reply.run_fragment.nodes for reply in replies]
+            placed = sorted((slot_of(node_id), node_id) for page in pages for node_id in page.ids)
+            ids = [node_id for slot, node_id in placed if slot < cursor]  # the rest come again
+            async for versions in self._versions(ids, pages):
+                yield versions
+
+    async def _versions(
+        self, ids: list[str], pages: list[NodePage]
+    ) -> AsyncIterator[list[Version[NodeRecord]]]:
+        """Yield the nodes with these ids in order, fetching those whose records the pages lack."""
+        found: dict[str, Version[NodeRecord] | None] = {
+            node_id: Version(node_id, decode_node(record), record, at)
+            for page in pages
+            for node_id, at, record in zip(page.ids, page.timestamps, page.records, strict=False)
+        }
+        for start in range(0, len(ids), _IDS_PER_READ):
+            pending = ids[start : start + _IDS_PER_READ]
+            while pending:
+                if pending[0] not in found:
+                    found |= await self.get(NODE, [i for i in pending if i not in found])
+                ready = list(takewhile(found.__contains__, pending))
+                yield list(filter(None, map(found.pop, ready)))
+                pending = pending[len(ready) :]
 
     async def links(self, node_ids: Iterable[str], step: Step) -> AsyncIterator[list[Link]]:
         """Yield the edges at each node, in batches."""

@@ -57,14 +57,18 @@ async def find_nodes(transaction: Transaction, wanted: Filter, limit: int | None
 
 
 async def scan(
-    transaction: Transaction, wanted: Filter
+    transaction: Transaction, wanted: Filter, *, ordered: bool = False
 ) -> AsyncGenerator[list[Version[NodeRecord]]]:
-    """Yield all the nodes that `wanted` admits, in batches and in no order."""
+    """Yield all the nodes that `wanted` admits, in batches.
+
+    If they are `ordered`, they come in an order that depends on the data alone.
+    """
     nodes, predicate = transaction.buffer.nodes, compile_filter(wanted)
     _note_scan(transaction, wanted)
     own = _own_nodes(transaction.buffer, predicate)
     own_ids = {node.id for node in own}
-    async for found in (await transaction.snapshot()).nodes(wanted):
+    snapshot = await transaction.snapshot()
+    async for found in snapshot.nodes_in_order(wanted) if ordered else snapshot.nodes(wanted):
         if nodes:
             current = (
                 nodes.get(n.id) if n.id in nodes else n for n in found if n.id not in own_ids
