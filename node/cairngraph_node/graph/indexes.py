@@ -75,8 +75,9 @@ class PropertyIndex:
             and prod([len(equalities[name]) for name in self.properties]) <= _KEYS_MAX
         )
 
-    def selectivity(self) -> int:
-        return len(self._nodes)
+    def merit(self, shards: Iterable[int]) -> tuple[bool, int]:
+        """More keys narrow better. One that has yet to be filled must be, to be judged at all."""
+        return not self.backlog.keys().isdisjoint(shards), len(self._nodes)
 
 
 class PropertyIndexes:
@@ -98,6 +99,8 @@ class PropertyIndexes:
                 key: self._indexes.get(key) or PropertyIndex(*key, self._nodes) for key in wanted
             }
 
-    def best(self, labels: Collection[str], equalities: Equalities) -> PropertyIndex | None:
+    def best(
+        self, labels: Collection[str], equalities: Equalities, shards: Collection[int]
+    ) -> PropertyIndex | None:
         serving = [index for index in self._indexes.values() if index.serves(labels, equalities)]
-        return max(serving, key=PropertyIndex.selectivity, default=None)
+        return max(serving, key=lambda index: index.merit(shards), default=None)

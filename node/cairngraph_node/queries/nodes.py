@@ -19,7 +19,7 @@ _INDEXED_BETWEEN_PAUSES: Final = 1000
 async def find_nodes(view: View, labels: tuple[str, ...], equalities: Equalities) -> Numbers:
     """Return the nodes that have all of `labels`, less some or all that fail `equalities`."""
     nodes = view.graph.nodes
-    index = view.graph.indexes.best(labels, equalities) if equalities else None
+    index = view.graph.indexes.best(labels, equalities, view.shards) if equalities else None
     if index is None:
         numbers = nodes.with_labels(labels)
     else:
