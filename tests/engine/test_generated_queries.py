@@ -63,18 +63,21 @@ def test_no_server_of_the_cluster_holds_every_shard(graphs):
 
 def test_generated_queries_have_one_answer(graphs):
     (reference, reference_before), *_ = graphs
-    with_rows = 0
+    with_rows = pushed = 0
     for seed in range(QUERIES):
         query, is_past = generator.Query(seed), seed % 3 == 0
         as_of = reference_before if is_past else None
         expected = answer(reference, query, as_of=as_of, optimize=False)
         with_rows += expected not in ("fails", [])
+        pushed += any(
+            step.name == "Pushed" for step in reference.query(f"EXPLAIN {query.text}").plan
+        )
         for place, (engine, before) in enumerate(graphs):
             as_of = before if is_past else None
             assert answer(engine, query, as_of=as_of) == expected, (seed, place, query.text)
         if seed % 8 == 0:
             assert answer(engine, query, as_of=as_of, optimize=False) == expected, query.text
-    assert with_rows > QUERIES / 2
+    assert with_rows > QUERIES * 0.5 and pushed > QUERIES * 0.9
 
 
 def test_a_transaction_sees_its_own_writes_with_the_optimiser_on(graphs):
