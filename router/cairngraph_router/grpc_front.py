@@ -12,7 +12,7 @@ from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
 from cairngraph.errors import CairnGraphError, InvalidArgument
-from cairngraph.v1 import graph_service_pb2 as pb
+from cairngraph.v1 import session_service_pb2 as pb
 from cairngraph_core.rpc.server import Handlers, Multiplexer
 from cairngraph_router.operations.context import Context
 from cairngraph_router.operations.inputs import DEFAULT_TENANT, check_tenant
@@ -51,9 +51,11 @@ class GrpcFront:
                 operation.request_type.FromString,
                 operation.response_type.SerializeToString,
             )
-        services[pb.DESCRIPTOR.services_by_name["GraphService"].full_name]["Session"] = (
-            grpc.stream_stream_rpc_method_handler(self._session, pb.SessionRequest.FromString)
-        )
+        services[pb.DESCRIPTOR.services_by_name["SessionService"].full_name] = {
+            "Session": grpc.stream_stream_rpc_method_handler(
+                self._session, pb.SessionRequest.FromString
+            )
+        }
         return dict(services)
 
     async def _call(self, operation: Operation, request: Any, rpc: _Rpc) -> Message | None:

@@ -12,7 +12,7 @@ import pytest
 
 from cairngraph import AsyncGraphEngine, GraphEngine
 from cairngraph.limits import REQUEST_MAX_BYTES
-from cairngraph.v1.graph_service_pb2 import Reply, SessionRequest, SessionResponse
+from cairngraph.v1.session_service_pb2 import Reply, SessionRequest, SessionResponse
 
 
 class ScriptedRouter:
@@ -66,7 +66,7 @@ class ScriptedRouter:
             ThreadPoolExecutor(8),
             [
                 grpc.method_handlers_generic_handler(
-                    "cairngraph.v1.GraphService", {"Session": handler}
+                    "cairngraph.v1.SessionService", {"Session": handler}
                 )
             ],
             options=[("grpc.max_receive_message_length", REQUEST_MAX_BYTES)],

@@ -8,7 +8,7 @@ import pytest
 
 from cairngraph import errors
 from cairngraph.limits import REQUEST_MAX_BYTES
-from cairngraph.v1.graph_service_pb2 import Reply
+from cairngraph.v1.session_service_pb2 import Reply
 from harness import eventually
 
 

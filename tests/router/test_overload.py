@@ -11,8 +11,10 @@ from grpc_status import rpc_status
 
 from cairngraph import AsyncGraphEngine, GraphEngine, errors
 from cairngraph.limits import ROUTER_MAX_CALLS
-from cairngraph.v1.graph_service_pb2 import Call, GetNodeRequest, SessionRequest
+from cairngraph.v1.graph_service_pb2 import GetNodeRequest
 from cairngraph.v1.graph_service_pb2_grpc import GraphServiceStub
+from cairngraph.v1.session_service_pb2 import Call, SessionRequest
+from cairngraph.v1.session_service_pb2_grpc import SessionServiceStub
 from harness import calls_in_flight, eventually
 
 
@@ -38,7 +40,7 @@ def test_excess_is_refused_with_a_hint_and_hanging_up_frees_the_room(stalled):
     with grpc.insecure_channel(stalled.address) as channel:
         stub = GraphServiceStub(channel)
         calls = [read(number, 200_000) for number in range(ROUTER_MAX_CALLS + 1)]
-        session = stub.Session(iter([SessionRequest(calls=calls)]))
+        session = SessionServiceStub(channel).Session(iter([SessionRequest(calls=calls)]))
         (reply,) = next(session).replies
         assert reply.id == ROUTER_MAX_CALLS
         assert errors.from_detail(reply.error).retry_after_seconds > 0
@@ -58,7 +60,9 @@ def test_excess_is_refused_with_a_hint_and_hanging_up_frees_the_room(stalled):
 def test_a_deadline_ends_the_work(stalled):
     with grpc.insecure_channel(stalled.address) as channel:
         frames = iter([SessionRequest(calls=[read(number, 100) for number in range(50)])])
-        replies = [r for frame in GraphServiceStub(channel).Session(frames) for r in frame.replies]
+        replies = [
+            r for frame in SessionServiceStub(channel).Session(frames) for r in frame.replies
+        ]
     assert [type(errors.from_detail(r.error)) for r in replies] == [errors.DeadlineExceeded] * 50
     assert calls_in_flight(stalled) == 0
 

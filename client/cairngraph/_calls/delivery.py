@@ -23,7 +23,8 @@ from cairngraph.errors import (
     from_detail,
 )
 from cairngraph.limits import REQUEST_MAX_BYTES
-from cairngraph.v1.graph_service_pb2 import Call, WriteOptions
+from cairngraph.v1.options_pb2 import WriteOptions
+from cairngraph.v1.session_service_pb2 import Call
 
 _BACKOFF_FIRST_SECONDS: Final = 0.005
 _BACKOFF_MAX_SECONDS: Final = 0.25

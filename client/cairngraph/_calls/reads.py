@@ -11,7 +11,8 @@ from cairngraph._calls.scope import Scope
 from cairngraph._results import Edge, Hit, Node, Traversal
 from cairngraph.errors import InvalidArgument
 from cairngraph.v1 import graph_pb2
-from cairngraph.v1.graph_service_pb2 import Call, SearchVectorsRequest
+from cairngraph.v1.graph_service_pb2 import SearchVectorsRequest
+from cairngraph.v1.session_service_pb2 import Call
 
 _DIRECTIONS: Final = {
     "outbound": graph_pb2.DIRECTION_OUTBOUND,

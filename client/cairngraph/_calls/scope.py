@@ -21,7 +21,8 @@ from cairngraph.errors import (
     Unavailable,
     VersionConflict,
 )
-from cairngraph.v1.graph_service_pb2 import Call, ReadOptions, Reply, WriteOptions
+from cairngraph.v1.options_pb2 import ReadOptions, WriteOptions
+from cairngraph.v1.session_service_pb2 import Call, Reply
 
 
 class Phase(enum.Enum):

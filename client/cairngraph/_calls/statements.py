@@ -24,7 +24,7 @@ from cairngraph.errors import (
     Unavailable,
     from_detail,
 )
-from cairngraph.v1.graph_service_pb2 import Call
+from cairngraph.v1.session_service_pb2 import Call
 
 _WINDOW_PARTS: Final = 3
 _WORD_THAT_MAY_WRITE: Final = re.compile(

@@ -19,7 +19,7 @@ from cairngraph.errors import (
     OutcomeUnknown,
     VersionConflict,
 )
-from cairngraph.v1.graph_service_pb2 import Call
+from cairngraph.v1.session_service_pb2 import Call
 
 # A rollback only frees the router's memory sooner than its idle limit would.
 _ROLLBACK_MAX_SECONDS: Final = 1.0

@@ -11,7 +11,7 @@ from cairngraph._calls.scope import Scope
 from cairngraph._results import Edge, Node
 from cairngraph.errors import InvalidArgument
 from cairngraph.v1.graph_pb2 import LabelSet
-from cairngraph.v1.graph_service_pb2 import Call
+from cairngraph.v1.session_service_pb2 import Call
 
 
 def add_node(

@@ -1,4 +1,4 @@
-"""Carries calls to routers over `GraphService.Session`, one stream to each router in use.
+"""Carries calls to routers over `SessionService.Session`, one stream to each router in use.
 
 `http2` and `session` do no I/O: bytes and the time go in, bytes and finished attempts come out.
 `blocking` and `asynchronous` join them to sockets. Nothing here retries. An attempt ends answered,

@@ -10,9 +10,9 @@ from google.protobuf.message import DecodeError
 from cairngraph._transport.http2 import GrpcStream, ProtocolError, varint
 from cairngraph._transport.routers import Router
 from cairngraph.errors import CairnGraphError, Unavailable
-from cairngraph.v1.graph_service_pb2 import Call, Reply, SessionRequest, SessionResponse
+from cairngraph.v1.session_service_pb2 import Call, Reply, SessionRequest, SessionResponse
 
-METHOD: Final = "/cairngraph.v1.GraphService/Session"
+METHOD: Final = "/cairngraph.v1.SessionService/Session"
 
 # How often the owner of a session calls `check` while nothing arrives.
 CHECK_INTERVAL_SECONDS: Final = 0.25

@@ -3,8 +3,8 @@
 isort:skip_file
 """
 
-from cairngraph.v1 import error_pb2 as _error_pb2
 from cairngraph.v1 import graph_pb2 as _graph_pb2
+from cairngraph.v1 import options_pb2 as _options_pb2
 from cairngraph.v1 import query_pb2 as _query_pb2
 from cairngraph.v1 import value_pb2 as _value_pb2
 from collections import abc as _abc
@@ -21,91 +21,6 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
-
-@_typing.final
-class ReadOptions(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    TRANSACTION_ID_FIELD_NUMBER: _builtins.int
-    AS_OF_FIELD_NUMBER: _builtins.int
-    transaction_id: _builtins.str
-    """Read inside this transaction, its own writes included."""
-    as_of: _builtins.int
-    """Read the graph as it was at this time, in nanoseconds since 1970."""
-    def __init__(
-        self,
-        *,
-        transaction_id: _builtins.str = ...,
-        as_of: _builtins.int = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "snapshot", b"snapshot", "transaction_id", b"transaction_id"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["as_of", b"as_of", "snapshot", b"snapshot", "transaction_id", b"transaction_id"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_snapshot: _TypeAlias = _typing.Literal["transaction_id", "as_of"]  # noqa: Y015
-    _WhichOneofArgType_snapshot: _TypeAlias = _typing.Literal["snapshot", b"snapshot"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_snapshot) -> _WhichOneofReturnType_snapshot | None: ...
-
-Global___ReadOptions: _TypeAlias = ReadOptions  # noqa: Y015
-
-@_typing.final
-class WriteOptions(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    @_typing.final
-    class AgentMetadataEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        @_builtins.property
-        def value(self) -> _value_pb2.Value: ...
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _value_pb2.Value | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    REQUEST_ID_FIELD_NUMBER: _builtins.int
-    RESEND_FIELD_NUMBER: _builtins.int
-    TRANSACTION_ID_FIELD_NUMBER: _builtins.int
-    AGENT_METADATA_FIELD_NUMBER: _builtins.int
-    request_id: _builtins.str
-    """Makes the write safe to repeat: for 24 hours, the same request under the same id is applied once
-    and gets the same answer. If empty, the router makes one up.
-    """
-    resend: _builtins.bool
-    """Set this when an earlier attempt went unanswered. If this attempt fails, the failure is then
-    recorded under the request id, so that the earlier one cannot commit afterwards.
-    """
-    transaction_id: _builtins.str
-    """Write inside this transaction. Without it, the write commits by itself."""
-    @_builtins.property
-    def agent_metadata(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
-        """Stored with the commit, and with each version that the write makes."""
-
-    def __init__(
-        self,
-        *,
-        request_id: _builtins.str = ...,
-        resend: _builtins.bool = ...,
-        transaction_id: _builtins.str = ...,
-        agent_metadata: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_metadata", b"agent_metadata", "request_id", b"request_id", "resend", b"resend", "transaction_id", b"transaction_id"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___WriteOptions: _TypeAlias = WriteOptions  # noqa: Y015
 
 @_typing.final
 class AddNodeRequest(_message.Message):
@@ -147,14 +62,14 @@ class AddNodeRequest(_message.Message):
         """
 
     @_builtins.property
-    def options(self) -> Global___WriteOptions: ...
+    def options(self) -> _options_pb2.WriteOptions: ...
     def __init__(
         self,
         *,
         node_id: _builtins.str | None = ...,
         labels: _abc.Iterable[_builtins.str] | None = ...,
         properties: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
-        options: Global___WriteOptions | None = ...,
+        options: _options_pb2.WriteOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_node_id", b"_node_id", "node_id", b"node_id", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -208,7 +123,7 @@ class AddNodesRequest(_message.Message):
     @_builtins.property
     def properties(self) -> _containers.RepeatedCompositeFieldContainer[_graph_pb2.PropertyColumn]: ...
     @_builtins.property
-    def options(self) -> Global___WriteOptions: ...
+    def options(self) -> _options_pb2.WriteOptions: ...
     def __init__(
         self,
         *,
@@ -216,7 +131,7 @@ class AddNodesRequest(_message.Message):
         node_ids: _abc.Iterable[_builtins.str] | None = ...,
         labels: _abc.Iterable[_graph_pb2.LabelSet] | None = ...,
         properties: _abc.Iterable[_graph_pb2.PropertyColumn] | None = ...,
-        options: Global___WriteOptions | None = ...,
+        options: _options_pb2.WriteOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -260,12 +175,12 @@ class GetNodeRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     @_builtins.property
-    def options(self) -> Global___ReadOptions: ...
+    def options(self) -> _options_pb2.ReadOptions: ...
     def __init__(
         self,
         *,
         node_id: _builtins.str = ...,
-        options: Global___ReadOptions | None = ...,
+        options: _options_pb2.ReadOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -334,14 +249,14 @@ class UpdateNodeRequest(_message.Message):
         """Each replaces the property of its name, and a null removes it."""
 
     @_builtins.property
-    def options(self) -> Global___WriteOptions: ...
+    def options(self) -> _options_pb2.WriteOptions: ...
     def __init__(
         self,
         *,
         node_id: _builtins.str = ...,
         properties: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
         expected_version: _builtins.int | None = ...,
-        options: Global___WriteOptions | None = ...,
+        options: _options_pb2.WriteOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_version", b"_expected_version", "expected_version", b"expected_version", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -384,13 +299,13 @@ class DeleteNodeRequest(_message.Message):
     detach: _builtins.bool
     """Delete the node's edges with it."""
     @_builtins.property
-    def options(self) -> Global___WriteOptions: ...
+    def options(self) -> _options_pb2.WriteOptions: ...
     def __init__(
         self,
         *,
         node_id: _builtins.str = ...,
         detach: _builtins.bool = ...,
-        options: Global___WriteOptions | None = ...,
+        options: _options_pb2.WriteOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -461,7 +376,7 @@ class AddEdgeRequest(_message.Message):
         """Nulls are left out."""
 
     @_builtins.property
-    def options(self) -> Global___WriteOptions: ...
+    def options(self) -> _options_pb2.WriteOptions: ...
     def __init__(
         self,
         *,
@@ -470,7 +385,7 @@ class AddEdgeRequest(_message.Message):
         source_id: _builtins.str = ...,
         target_id: _builtins.str = ...,
         properties: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
-        options: Global___WriteOptions | None = ...,
+        options: _options_pb2.WriteOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_edge_id", b"_edge_id", "edge_id", b"edge_id", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -531,7 +446,7 @@ class AddEdgesRequest(_message.Message):
     @_builtins.property
     def properties(self) -> _containers.RepeatedCompositeFieldContainer[_graph_pb2.PropertyColumn]: ...
     @_builtins.property
-    def options(self) -> Global___WriteOptions: ...
+    def options(self) -> _options_pb2.WriteOptions: ...
     def __init__(
         self,
         *,
@@ -540,7 +455,7 @@ class AddEdgesRequest(_message.Message):
         source_ids: _abc.Iterable[_builtins.str] | None = ...,
         target_ids: _abc.Iterable[_builtins.str] | None = ...,
         properties: _abc.Iterable[_graph_pb2.PropertyColumn] | None = ...,
-        options: Global___WriteOptions | None = ...,
+        options: _options_pb2.WriteOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -584,12 +499,12 @@ class GetEdgeRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     edge_id: _builtins.str
     @_builtins.property
-    def options(self) -> Global___ReadOptions: ...
+    def options(self) -> _options_pb2.ReadOptions: ...
     def __init__(
         self,
         *,
         edge_id: _builtins.str = ...,
-        options: Global___ReadOptions | None = ...,
+        options: _options_pb2.ReadOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -658,14 +573,14 @@ class UpdateEdgeRequest(_message.Message):
         """Each replaces the property of its name, and a null removes it."""
 
     @_builtins.property
-    def options(self) -> Global___WriteOptions: ...
+    def options(self) -> _options_pb2.WriteOptions: ...
     def __init__(
         self,
         *,
         edge_id: _builtins.str = ...,
         properties: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
         expected_version: _builtins.int | None = ...,
-        options: Global___WriteOptions | None = ...,
+        options: _options_pb2.WriteOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_version", b"_expected_version", "expected_version", b"expected_version", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -705,12 +620,12 @@ class DeleteEdgeRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     edge_id: _builtins.str
     @_builtins.property
-    def options(self) -> Global___WriteOptions: ...
+    def options(self) -> _options_pb2.WriteOptions: ...
     def __init__(
         self,
         *,
         edge_id: _builtins.str = ...,
-        options: Global___WriteOptions | None = ...,
+        options: _options_pb2.WriteOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -752,13 +667,13 @@ class FindNodesRequest(_message.Message):
     @_builtins.property
     def filter(self) -> _graph_pb2.Filter: ...
     @_builtins.property
-    def options(self) -> Global___ReadOptions: ...
+    def options(self) -> _options_pb2.ReadOptions: ...
     def __init__(
         self,
         *,
         filter: _graph_pb2.Filter | None = ...,
         limit: _builtins.int | None = ...,
-        options: Global___ReadOptions | None = ...,
+        options: _options_pb2.ReadOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "filter", b"filter", "limit", b"limit", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -799,12 +714,12 @@ class CountNodesRequest(_message.Message):
     @_builtins.property
     def filter(self) -> _graph_pb2.Filter: ...
     @_builtins.property
-    def options(self) -> Global___ReadOptions: ...
+    def options(self) -> _options_pb2.ReadOptions: ...
     def __init__(
         self,
         *,
         filter: _graph_pb2.Filter | None = ...,
-        options: Global___ReadOptions | None = ...,
+        options: _options_pb2.ReadOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -844,12 +759,12 @@ class CountEdgesRequest(_message.Message):
         """Count edges of these types; of all types if empty."""
 
     @_builtins.property
-    def options(self) -> Global___ReadOptions: ...
+    def options(self) -> _options_pb2.ReadOptions: ...
     def __init__(
         self,
         *,
         edge_types: _abc.Iterable[_builtins.str] | None = ...,
-        options: Global___ReadOptions | None = ...,
+        options: _options_pb2.ReadOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -899,7 +814,7 @@ class TraverseRequest(_message.Message):
         """Follow edges of these types; of all types if empty."""
 
     @_builtins.property
-    def options(self) -> Global___ReadOptions: ...
+    def options(self) -> _options_pb2.ReadOptions: ...
     def __init__(
         self,
         *,
@@ -908,7 +823,7 @@ class TraverseRequest(_message.Message):
         direction: _graph_pb2.Direction.ValueType = ...,
         max_hops: _builtins.int | None = ...,
         ids_only: _builtins.bool = ...,
-        options: Global___ReadOptions | None = ...,
+        options: _options_pb2.ReadOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_max_hops", b"_max_hops", "max_hops", b"max_hops", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -979,7 +894,7 @@ class SearchVectorsRequest(_message.Message):
         """Only nodes that this admits are hits."""
 
     @_builtins.property
-    def options(self) -> Global___ReadOptions: ...
+    def options(self) -> _options_pb2.ReadOptions: ...
     def __init__(
         self,
         *,
@@ -988,7 +903,7 @@ class SearchVectorsRequest(_message.Message):
         label: _builtins.str | None = ...,
         filter: _graph_pb2.Filter | None = ...,
         ids_only: _builtins.bool = ...,
-        options: Global___ReadOptions | None = ...,
+        options: _options_pb2.ReadOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_label", b"_label", "filter", b"filter", "k", b"k", "label", b"label", "options", b"options", "queries", b"queries"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1106,7 +1021,7 @@ class QueryRequest(_message.Message):
         """What `$name` stands for."""
 
     @_builtins.property
-    def options(self) -> Global___WriteOptions:
+    def options(self) -> _options_pb2.WriteOptions:
         """A statement that only reads uses `transaction_id` and ignores the rest."""
 
     def __init__(
@@ -1114,7 +1029,7 @@ class QueryRequest(_message.Message):
         *,
         statement: _builtins.str = ...,
         parameters: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
-        options: Global___WriteOptions | None = ...,
+        options: _options_pb2.WriteOptions | None = ...,
         as_of: _builtins.int | None = ...,
         read_only: _builtins.bool = ...,
         memory_limit_bytes: _builtins.int = ...,
@@ -1314,272 +1229,3 @@ class RollbackTransactionResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RollbackTransactionResponse: _TypeAlias = RollbackTransactionResponse  # noqa: Y015
-
-@_typing.final
-class SessionRequest(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    CALLS_FIELD_NUMBER: _builtins.int
-    CANCELLED_FIELD_NUMBER: _builtins.int
-    CONSUMED_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def calls(self) -> _containers.RepeatedCompositeFieldContainer[Global___Call]: ...
-    @_builtins.property
-    def cancelled(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The ids of calls to stop. They get no further reply, and a write among them may yet commit."""
-
-    @_builtins.property
-    def consumed(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The ids of calls that have a `window`, once for each part that the client has finished with."""
-
-    def __init__(
-        self,
-        *,
-        calls: _abc.Iterable[Global___Call] | None = ...,
-        cancelled: _abc.Iterable[_builtins.int] | None = ...,
-        consumed: _abc.Iterable[_builtins.int] | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["calls", b"calls", "cancelled", b"cancelled", "consumed", b"consumed"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___SessionRequest: _TypeAlias = SessionRequest  # noqa: Y015
-
-@_typing.final
-class SessionResponse(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    REPLIES_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def replies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Reply]: ...
-    def __init__(
-        self,
-        *,
-        replies: _abc.Iterable[Global___Reply] | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["replies", b"replies"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___SessionResponse: _TypeAlias = SessionResponse  # noqa: Y015
-
-@_typing.final
-class Call(_message.Message):
-    """One call in a session."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    ID_FIELD_NUMBER: _builtins.int
-    TIMEOUT_MILLISECONDS_FIELD_NUMBER: _builtins.int
-    WINDOW_FIELD_NUMBER: _builtins.int
-    ADD_NODE_FIELD_NUMBER: _builtins.int
-    ADD_NODES_FIELD_NUMBER: _builtins.int
-    GET_NODE_FIELD_NUMBER: _builtins.int
-    UPDATE_NODE_FIELD_NUMBER: _builtins.int
-    DELETE_NODE_FIELD_NUMBER: _builtins.int
-    ADD_EDGE_FIELD_NUMBER: _builtins.int
-    ADD_EDGES_FIELD_NUMBER: _builtins.int
-    GET_EDGE_FIELD_NUMBER: _builtins.int
-    UPDATE_EDGE_FIELD_NUMBER: _builtins.int
-    DELETE_EDGE_FIELD_NUMBER: _builtins.int
-    FIND_NODES_FIELD_NUMBER: _builtins.int
-    COUNT_NODES_FIELD_NUMBER: _builtins.int
-    COUNT_EDGES_FIELD_NUMBER: _builtins.int
-    TRAVERSE_FIELD_NUMBER: _builtins.int
-    SEARCH_VECTORS_FIELD_NUMBER: _builtins.int
-    BEGIN_TRANSACTION_FIELD_NUMBER: _builtins.int
-    COMMIT_TRANSACTION_FIELD_NUMBER: _builtins.int
-    ROLLBACK_TRANSACTION_FIELD_NUMBER: _builtins.int
-    QUERY_FIELD_NUMBER: _builtins.int
-    id: _builtins.int
-    """Chosen by the client, and unique among its unanswered calls."""
-    timeout_milliseconds: _builtins.int
-    """The call's deadline, from when the router reads it."""
-    window: _builtins.int
-    """If not zero, a streamed answer pauses when it is this many parts ahead of SessionRequest.consumed.
-    Its last part does not wait.
-    """
-    @_builtins.property
-    def add_node(self) -> Global___AddNodeRequest: ...
-    @_builtins.property
-    def add_nodes(self) -> Global___AddNodesRequest: ...
-    @_builtins.property
-    def get_node(self) -> Global___GetNodeRequest: ...
-    @_builtins.property
-    def update_node(self) -> Global___UpdateNodeRequest: ...
-    @_builtins.property
-    def delete_node(self) -> Global___DeleteNodeRequest: ...
-    @_builtins.property
-    def add_edge(self) -> Global___AddEdgeRequest: ...
-    @_builtins.property
-    def add_edges(self) -> Global___AddEdgesRequest: ...
-    @_builtins.property
-    def get_edge(self) -> Global___GetEdgeRequest: ...
-    @_builtins.property
-    def update_edge(self) -> Global___UpdateEdgeRequest: ...
-    @_builtins.property
-    def delete_edge(self) -> Global___DeleteEdgeRequest: ...
-    @_builtins.property
-    def find_nodes(self) -> Global___FindNodesRequest: ...
-    @_builtins.property
-    def count_nodes(self) -> Global___CountNodesRequest: ...
-    @_builtins.property
-    def count_edges(self) -> Global___CountEdgesRequest: ...
-    @_builtins.property
-    def traverse(self) -> Global___TraverseRequest: ...
-    @_builtins.property
-    def search_vectors(self) -> Global___SearchVectorsRequest: ...
-    @_builtins.property
-    def begin_transaction(self) -> Global___BeginTransactionRequest: ...
-    @_builtins.property
-    def commit_transaction(self) -> Global___CommitTransactionRequest: ...
-    @_builtins.property
-    def rollback_transaction(self) -> Global___RollbackTransactionRequest: ...
-    @_builtins.property
-    def query(self) -> Global___QueryRequest: ...
-    def __init__(
-        self,
-        *,
-        id: _builtins.int = ...,
-        timeout_milliseconds: _builtins.int = ...,
-        window: _builtins.int = ...,
-        add_node: Global___AddNodeRequest | None = ...,
-        add_nodes: Global___AddNodesRequest | None = ...,
-        get_node: Global___GetNodeRequest | None = ...,
-        update_node: Global___UpdateNodeRequest | None = ...,
-        delete_node: Global___DeleteNodeRequest | None = ...,
-        add_edge: Global___AddEdgeRequest | None = ...,
-        add_edges: Global___AddEdgesRequest | None = ...,
-        get_edge: Global___GetEdgeRequest | None = ...,
-        update_edge: Global___UpdateEdgeRequest | None = ...,
-        delete_edge: Global___DeleteEdgeRequest | None = ...,
-        find_nodes: Global___FindNodesRequest | None = ...,
-        count_nodes: Global___CountNodesRequest | None = ...,
-        count_edges: Global___CountEdgesRequest | None = ...,
-        traverse: Global___TraverseRequest | None = ...,
-        search_vectors: Global___SearchVectorsRequest | None = ...,
-        begin_transaction: Global___BeginTransactionRequest | None = ...,
-        commit_transaction: Global___CommitTransactionRequest | None = ...,
-        rollback_transaction: Global___RollbackTransactionRequest | None = ...,
-        query: Global___QueryRequest | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "query", b"query", "request", b"request", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "query", b"query", "request", b"request", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node", "window", b"window"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query"]  # noqa: Y015
-    _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
-
-Global___Call: _TypeAlias = Call  # noqa: Y015
-
-@_typing.final
-class Reply(_message.Message):
-    """The answer to a Call, or one part of it."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    ID_FIELD_NUMBER: _builtins.int
-    MORE_FIELD_NUMBER: _builtins.int
-    ERROR_FIELD_NUMBER: _builtins.int
-    ADD_NODE_FIELD_NUMBER: _builtins.int
-    ADD_NODES_FIELD_NUMBER: _builtins.int
-    GET_NODE_FIELD_NUMBER: _builtins.int
-    UPDATE_NODE_FIELD_NUMBER: _builtins.int
-    DELETE_NODE_FIELD_NUMBER: _builtins.int
-    ADD_EDGE_FIELD_NUMBER: _builtins.int
-    ADD_EDGES_FIELD_NUMBER: _builtins.int
-    GET_EDGE_FIELD_NUMBER: _builtins.int
-    UPDATE_EDGE_FIELD_NUMBER: _builtins.int
-    DELETE_EDGE_FIELD_NUMBER: _builtins.int
-    FIND_NODES_FIELD_NUMBER: _builtins.int
-    COUNT_NODES_FIELD_NUMBER: _builtins.int
-    COUNT_EDGES_FIELD_NUMBER: _builtins.int
-    TRAVERSE_FIELD_NUMBER: _builtins.int
-    SEARCH_VECTORS_FIELD_NUMBER: _builtins.int
-    BEGIN_TRANSACTION_FIELD_NUMBER: _builtins.int
-    COMMIT_TRANSACTION_FIELD_NUMBER: _builtins.int
-    ROLLBACK_TRANSACTION_FIELD_NUMBER: _builtins.int
-    QUERY_FIELD_NUMBER: _builtins.int
-    id: _builtins.int
-    more: _builtins.bool
-    """More parts follow. A streamed answer has at least one part, and an error ends it."""
-    @_builtins.property
-    def error(self) -> _error_pb2.ErrorDetail: ...
-    @_builtins.property
-    def add_node(self) -> Global___AddNodeResponse: ...
-    @_builtins.property
-    def add_nodes(self) -> Global___AddNodesResponse: ...
-    @_builtins.property
-    def get_node(self) -> Global___GetNodeResponse: ...
-    @_builtins.property
-    def update_node(self) -> Global___UpdateNodeResponse: ...
-    @_builtins.property
-    def delete_node(self) -> Global___DeleteNodeResponse: ...
-    @_builtins.property
-    def add_edge(self) -> Global___AddEdgeResponse: ...
-    @_builtins.property
-    def add_edges(self) -> Global___AddEdgesResponse: ...
-    @_builtins.property
-    def get_edge(self) -> Global___GetEdgeResponse: ...
-    @_builtins.property
-    def update_edge(self) -> Global___UpdateEdgeResponse: ...
-    @_builtins.property
-    def delete_edge(self) -> Global___DeleteEdgeResponse: ...
-    @_builtins.property
-    def find_nodes(self) -> Global___FindNodesResponse: ...
-    @_builtins.property
-    def count_nodes(self) -> Global___CountNodesResponse: ...
-    @_builtins.property
-    def count_edges(self) -> Global___CountEdgesResponse: ...
-    @_builtins.property
-    def traverse(self) -> Global___TraverseResponse: ...
-    @_builtins.property
-    def search_vectors(self) -> Global___SearchVectorsResponse: ...
-    @_builtins.property
-    def begin_transaction(self) -> Global___BeginTransactionResponse: ...
-    @_builtins.property
-    def commit_transaction(self) -> Global___CommitTransactionResponse: ...
-    @_builtins.property
-    def rollback_transaction(self) -> Global___RollbackTransactionResponse: ...
-    @_builtins.property
-    def query(self) -> Global___QueryResponse: ...
-    def __init__(
-        self,
-        *,
-        id: _builtins.int = ...,
-        more: _builtins.bool = ...,
-        error: _error_pb2.ErrorDetail | None = ...,
-        add_node: Global___AddNodeResponse | None = ...,
-        add_nodes: Global___AddNodesResponse | None = ...,
-        get_node: Global___GetNodeResponse | None = ...,
-        update_node: Global___UpdateNodeResponse | None = ...,
-        delete_node: Global___DeleteNodeResponse | None = ...,
-        add_edge: Global___AddEdgeResponse | None = ...,
-        add_edges: Global___AddEdgesResponse | None = ...,
-        get_edge: Global___GetEdgeResponse | None = ...,
-        update_edge: Global___UpdateEdgeResponse | None = ...,
-        delete_edge: Global___DeleteEdgeResponse | None = ...,
-        find_nodes: Global___FindNodesResponse | None = ...,
-        count_nodes: Global___CountNodesResponse | None = ...,
-        count_edges: Global___CountEdgesResponse | None = ...,
-        traverse: Global___TraverseResponse | None = ...,
-        search_vectors: Global___SearchVectorsResponse | None = ...,
-        begin_transaction: Global___BeginTransactionResponse | None = ...,
-        commit_transaction: Global___CommitTransactionResponse | None = ...,
-        rollback_transaction: Global___RollbackTransactionResponse | None = ...,
-        query: Global___QueryResponse | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "query", b"query", "response", b"response", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "more", b"more", "query", b"query", "response", b"response", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query"]  # noqa: Y015
-    _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
-
-Global___Reply: _TypeAlias = Reply  # noqa: Y015

@@ -134,11 +134,6 @@ class GraphServiceStub:
                 request_serializer=cairngraph_dot_v1_dot_graph__service__pb2.RollbackTransactionRequest.SerializeToString,
                 response_deserializer=cairngraph_dot_v1_dot_graph__service__pb2.RollbackTransactionResponse.FromString,
                 _registered_method=True)
-        self.Session = channel.stream_stream(
-                '/cairngraph.v1.GraphService/Session',
-                request_serializer=cairngraph_dot_v1_dot_graph__service__pb2.SessionRequest.SerializeToString,
-                response_deserializer=cairngraph_dot_v1_dot_graph__service__pb2.SessionResponse.FromString,
-                _registered_method=True)
 
 
 class GraphServiceServicer:
@@ -288,15 +283,6 @@ class GraphServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
-    def Session(self, request_iterator, context):
-        """Carries any of the calls above, many at once and many to a message, at a fraction of their cost.
-        Calls run concurrently and are answered in any order. An empty request gets an empty response,
-        by which a client can tell that the router is alive.
-        """
-        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
-        context.set_details('Method not implemented!')
-        raise NotImplementedError('Method not implemented!')
-
 
 def add_GraphServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -394,11 +380,6 @@ def add_GraphServiceServicer_to_server(servicer, server):
                     servicer.RollbackTransaction,
                     request_deserializer=cairngraph_dot_v1_dot_graph__service__pb2.RollbackTransactionRequest.FromString,
                     response_serializer=cairngraph_dot_v1_dot_graph__service__pb2.RollbackTransactionResponse.SerializeToString,
-            ),
-            'Session': grpc.stream_stream_rpc_method_handler(
-                    servicer.Session,
-                    request_deserializer=cairngraph_dot_v1_dot_graph__service__pb2.SessionRequest.FromString,
-                    response_serializer=cairngraph_dot_v1_dot_graph__service__pb2.SessionResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -919,33 +900,6 @@ class GraphService:
             '/cairngraph.v1.GraphService/RollbackTransaction',
             cairngraph_dot_v1_dot_graph__service__pb2.RollbackTransactionRequest.SerializeToString,
             cairngraph_dot_v1_dot_graph__service__pb2.RollbackTransactionResponse.FromString,
-            options,
-            channel_credentials,
-            insecure,
-            call_credentials,
-            compression,
-            wait_for_ready,
-            timeout,
-            metadata,
-            _registered_method=True)
-
-    @staticmethod
-    def Session(request_iterator,
-            target,
-            options=(),
-            channel_credentials=None,
-            call_credentials=None,
-            insecure=False,
-            compression=None,
-            wait_for_ready=None,
-            timeout=None,
-            metadata=None):
-        return grpc.experimental.stream_stream(
-            request_iterator,
-            target,
-            '/cairngraph.v1.GraphService/Session',
-            cairngraph_dot_v1_dot_graph__service__pb2.SessionRequest.SerializeToString,
-            cairngraph_dot_v1_dot_graph__service__pb2.SessionResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -86,11 +86,6 @@ class GraphServiceStub:
     """
     RollbackTransaction: _grpc.UnaryUnaryMultiCallable[_graph_service_pb2.RollbackTransactionRequest, _graph_service_pb2.RollbackTransactionResponse]
     """Discards a transaction. One that is not open is not an error."""
-    Session: _grpc.StreamStreamMultiCallable[_graph_service_pb2.SessionRequest, _graph_service_pb2.SessionResponse]
-    """Carries any of the calls above, many at once and many to a message, at a fraction of their cost.
-    Calls run concurrently and are answered in any order. An empty request gets an empty response,
-    by which a client can tell that the router is alive.
-    """
 
 @_typing.type_check_only
 class GraphServiceAsyncStub(GraphServiceStub):
@@ -150,11 +145,6 @@ class GraphServiceAsyncStub(GraphServiceStub):
     """
     RollbackTransaction: _aio.UnaryUnaryMultiCallable[_graph_service_pb2.RollbackTransactionRequest, _graph_service_pb2.RollbackTransactionResponse]  # type: ignore[assignment]
     """Discards a transaction. One that is not open is not an error."""
-    Session: _aio.StreamStreamMultiCallable[_graph_service_pb2.SessionRequest, _graph_service_pb2.SessionResponse]  # type: ignore[assignment]
-    """Carries any of the calls above, many at once and many to a message, at a fraction of their cost.
-    Calls run concurrently and are answered in any order. An empty request gets an empty response,
-    by which a client can tell that the router is alive.
-    """
 
 class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
     """Reads and writes one tenant's graph. Every call is strictly serializable.
@@ -325,16 +315,5 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_graph_service_pb2.RollbackTransactionResponse, _abc.Awaitable[_graph_service_pb2.RollbackTransactionResponse]]:
         """Discards a transaction. One that is not open is not an error."""
-
-    @_abc_1.abstractmethod
-    def Session(
-        self,
-        request_iterator: _MaybeAsyncIterator[_graph_service_pb2.SessionRequest],
-        context: _ServicerContext,
-    ) -> _typing.Union[_abc.Iterator[_graph_service_pb2.SessionResponse], _abc.AsyncIterator[_graph_service_pb2.SessionResponse]]:
-        """Carries any of the calls above, many at once and many to a message, at a fraction of their cost.
-        Calls run concurrently and are answered in any order. An empty request gets an empty response,
-        by which a client can tell that the router is alive.
-        """
 
 def add_GraphServiceServicer_to_server(servicer: GraphServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

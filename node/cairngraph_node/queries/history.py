@@ -78,7 +78,7 @@ def _records(shard: Shard, request: ReadCommitsRequest) -> Iterator[Item]:
 
 async def _fill(commit: Commit, record: keys.CommitRecord, shard: Shard, pacer: _Pacer) -> None:
     commit.tenant, commit.request_id = record.tenant, record.request_id
-    commit.part.agent_metadata = bytes(record.agent_metadata)
+    commit.part.agent_metadata, commit.part.key_id = bytes(record.agent_metadata), record.key_id
     for node_id in record.node_ids:
         _add_write(commit.part.nodes, keys.NODE, node_id, commit, shard)
         await pacer.count_read()

@@ -46,6 +46,7 @@ class CommitRecord(msgspec.Struct, array_like=True):
     node_ids: list[str]
     edge_ids: list[str]
     unique_ids: list[str] = []  # the entries of uniqueness constraints
+    key_id: str = ""
 
 
 def entity(kind: bytes, tenant: str, entity_id: str) -> bytes:

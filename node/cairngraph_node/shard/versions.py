@@ -78,7 +78,7 @@ class Versions:
         if node_ids or edge_ids or unique_ids:
             metadata = msgspec.Raw(part.agent_metadata or _NO_METADATA)
             commit = keys.CommitRecord(
-                tenant, request.request_id, metadata, node_ids, edge_ids, unique_ids
+                tenant, request.request_id, metadata, node_ids, edge_ids, unique_ids, part.key_id
             )
             batch.puts.append((keys.COMMITS + timestamp.to_bytes(8), encode(commit)))
 

@@ -56,7 +56,7 @@ class Loader:
             raise damaged(f"the commit at {commit.timestamp} cannot be read") from None
         request = RequestKey(tenant=commit.tenant, request_id=commit.request_id)
         for shard, part in parts.items():
-            part.agent_metadata = commit.part.agent_metadata
+            part.agent_metadata, part.key_id = commit.part.agent_metadata, commit.part.key_id
             restored = RestoredCommit(
                 request=request, timestamp=commit.timestamp, part=part.SerializeToString()
             )

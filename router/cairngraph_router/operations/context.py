@@ -8,10 +8,11 @@ from typing import Protocol, TypeVar
 from cairngraph.errors import InvalidArgument
 from cairngraph.internal.v1.state_pb2 import RequestKey
 from cairngraph.limits import AS_OF_MAX_AHEAD_SECONDS
-from cairngraph.v1.graph_service_pb2 import ReadOptions, WriteOptions
+from cairngraph.v1.options_pb2 import ReadOptions, WriteOptions
 from cairngraph.values import Properties
 from cairngraph_core.cluster.directory import Doubt
 from cairngraph_core.model.slots import slot_of
+from cairngraph_router.access.grants import UNLIMITED, Access
 from cairngraph_router.operations.inputs import check_agent_metadata, check_name
 from cairngraph_router.router import Router
 from cairngraph_router.transactions.committer import Request, Statement, reused_request_id
@@ -28,10 +29,17 @@ class WriteRequest(Protocol):
 
 
 class Context:
-    def __init__(self, router: Router, tenant: str) -> None:
+    def __init__(self, router: Router, tenant: str, access: Access = UNLIMITED) -> None:
         self.router = router
         self.tenant = tenant
+        self.access = access
         self.doubt = Doubt()
+
+    def aside(self, tenant: str) -> "Context":
+        """Return the same call in a graph of the server's own: see `own_graphs`."""
+        context = Context(self.router, tenant, Access(self.access.key_id, UNLIMITED.grants))
+        context.doubt = self.doubt
+        return context
 
     @asynccontextmanager
     async def reading(self, options: ReadOptions) -> AsyncIterator[Transaction]:
@@ -74,7 +82,9 @@ class Context:
             tenant=self.tenant, request_id=request_id or self.router.host.random.randbytes(16).hex()
         )
         key.slot = slot_of(about or key.request_id)
-        committing = Request(key, payload_hash, metadata, self.doubt, repeatable=bool(request_id))
+        committing = Request(
+            key, payload_hash, metadata, self.doubt, self.access, repeatable=bool(request_id)
+        )
         if not rereads:
             return await self.router.committer.run(committing, statement)
         async with self.router.latches.hold((self.tenant, about)):

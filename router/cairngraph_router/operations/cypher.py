@@ -6,6 +6,7 @@ from contextlib import aclosing, nullcontext
 from cairngraph.errors import FailedPrecondition, InvalidArgument
 from cairngraph.limits import QUERY_MAX_BYTES, QUERY_MEMORY_DEFAULT_BYTES, QUERY_MEMORY_MAX_BYTES
 from cairngraph.v1 import graph_service_pb2 as pb
+from cairngraph.v1.options_pb2 import ReadOptions
 from cairngraph.v1.query_pb2 import QueryStatistics
 from cairngraph.values import Properties, map_from_proto
 from cairngraph_core.cypher.functions import Environment
@@ -161,7 +162,7 @@ def _check_may_write(request: pb.QueryRequest) -> None:
         raise InvalidArgument(f"a statement that writes cannot have {reason}", field=reason)
 
 
-def _read_options(request: pb.QueryRequest) -> pb.ReadOptions:
+def _read_options(request: pb.QueryRequest) -> ReadOptions:
     if transaction_id := request.options.transaction_id:
-        return pb.ReadOptions(transaction_id=transaction_id)
-    return pb.ReadOptions(as_of=request.as_of) if request.HasField("as_of") else pb.ReadOptions()
+        return ReadOptions(transaction_id=transaction_id)
+    return ReadOptions(as_of=request.as_of) if request.HasField("as_of") else ReadOptions()

@@ -2,9 +2,10 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, Final
 
 from google.protobuf.descriptor import MethodDescriptor
@@ -19,11 +20,11 @@ from cairngraph_core.rpc.server import as_reportable
 from cairngraph_router.operations import backups, cluster, cypher, entities, queries, transactions
 from cairngraph_router.operations.context import Context
 
-_MODULES: Final = (backups, cluster, cypher, entities, queries, transactions)
-_SERVICES: Final = (
-    graph_service_pb2.DESCRIPTOR.services_by_name["GraphService"],
-    cluster_service_pb2.DESCRIPTOR.services_by_name["ClusterService"],
-)
+# Each file of the public API, with the modules that have a function for each of its RPCs.
+_FUNCTIONS: Final = {
+    cluster_service_pb2: (backups, cluster),
+    graph_service_pb2: (cypher, entities, queries, transactions),
+}
 _CALLS: Final = Counter("cairngraph_calls", "Calls of the public API", ["operation"])
 _ERRORS: Final = Counter("cairngraph_call_errors", "Calls that failed", ["operation", "error"])
 
@@ -98,9 +99,9 @@ def _timed_out(context: Context) -> CairnGraphError:
     return DeadlineExceeded("the deadline passed, and nothing was written")
 
 
-def _operation(method: MethodDescriptor) -> Operation:
+def _operation(method: MethodDescriptor, modules: Iterable[ModuleType]) -> Operation:
     name = re.sub(r"(?<!^)(?=[A-Z])", "_", method.name).lower()
-    (function,) = (getattr(module, name) for module in _MODULES if hasattr(module, name))
+    (function,) = (getattr(module, name) for module in modules if hasattr(module, name))
     return Operation(
         name=name,
         service=method.containing_service.full_name,
@@ -116,6 +117,7 @@ def _operation(method: MethodDescriptor) -> Operation:
 
 OPERATIONS: Final = {
     operation.name: operation
-    for service in _SERVICES
-    for operation in map(_operation, (m for m in service.methods if m.name != "Session"))
+    for file, modules in _FUNCTIONS.items()
+    for service in file.DESCRIPTOR.services_by_name.values()
+    for operation in (_operation(method, modules) for method in service.methods)
 }

@@ -31,12 +31,15 @@ async def commit_transaction(
     opened = await context.router.transactions.end(context.tenant, transaction_id)
     if opened is None:
         context.doubt.unanswered += 1  # its commit may be under way, here or at another router
-        outcome = await committer.fail(Request(key, _PAYLOAD_HASH, {}, context.doubt), not_open())
+        repeated = Request(key, _PAYLOAD_HASH, {}, context.doubt, context.access)
+        outcome = await committer.fail(repeated, not_open())
         return pb.CommitTransactionResponse(timestamp=outcome.timestamp)
     transaction = opened.transaction
     if not transaction.buffer.nodes and not transaction.buffer.edges:
         return pb.CommitTransactionResponse(timestamp=transaction.timestamp)
-    committing = Request(key, _PAYLOAD_HASH, opened.agent_metadata, context.doubt, repeatable=False)
+    committing = Request(
+        key, _PAYLOAD_HASH, opened.agent_metadata, context.doubt, context.access, repeatable=False
+    )
     return pb.CommitTransactionResponse(timestamp=await committer.commit(committing, transaction))
 
 

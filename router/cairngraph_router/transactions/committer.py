@@ -28,6 +28,7 @@ from cairngraph_core.host import Host
 from cairngraph_core.model.records import encode
 from cairngraph_core.model.slots import ID_SEED_BYTES, shard_of
 from cairngraph_core.tasks import Backoff
+from cairngraph_router.access.grants import Access
 from cairngraph_router.transactions.transaction import Backend, Transaction
 
 T = TypeVar("T")
@@ -43,6 +44,7 @@ class Request:
     payload_hash: bytes
     agent_metadata: Properties
     doubt: Doubt
+    access: Access
     repeatable: bool = True  # False if its id was made here, so that it has no earlier life
 
 
@@ -152,6 +154,7 @@ class Committer:
                 part.snapshot = transaction.timestamp
                 part.schema_version = schema.version
                 part.agent_metadata = metadata
+                part.key_id = request.access.key_id
             verdict = (await self._directory.call_leader(call, request.doubt)).commit
             if not verdict.HasField("later_schema"):
                 return verdict

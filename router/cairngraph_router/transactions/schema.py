@@ -28,6 +28,7 @@ from cairngraph.v1.value_pb2 import ListValue, Value
 from cairngraph.values import Properties
 from cairngraph_core.cluster.directory import Doubt
 from cairngraph_core.model.slots import slot_of
+from cairngraph_router.access.grants import UNLIMITED
 from cairngraph_router.router import Router
 from cairngraph_router.transactions.committer import Answer, Request
 from cairngraph_router.transactions.transaction import Transaction
@@ -203,7 +204,9 @@ async def _commit(
 
     request_id = router.host.random.randbytes(16).hex()
     key = RequestKey(tenant=tenant, request_id=request_id, slot=slot_of(request_id))
-    await router.committer.run(Request(key, b"", {}, Doubt(), repeatable=False), statement)
+    await router.committer.run(
+        Request(key, b"", {}, Doubt(), UNLIMITED, repeatable=False), statement
+    )
 
 
 def _noun(unique: bool) -> str:

@@ -115,7 +115,7 @@ class Commit(_message.Message):
     request_id: _builtins.str
     @_builtins.property
     def part(self) -> _log_pb2.Part:
-        """Only its writes, unique entries, schema and agent metadata are set."""
+        """Only its writes, unique entries, schema, agent metadata and key id are set."""
 
     @_builtins.property
     def deleted_edge_slots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:

@@ -251,12 +251,15 @@ class Part(_message.Message):
     SCHEMA_FIELD_NUMBER: _builtins.int
     AGENT_METADATA_FIELD_NUMBER: _builtins.int
     UNIQUE_ENTRIES_FIELD_NUMBER: _builtins.int
+    KEY_ID_FIELD_NUMBER: _builtins.int
     snapshot: _builtins.int
     """What was read, and must not have changed after `snapshot`."""
     schema_version: _builtins.int
     """The schema under which the writes were checked, which must be the latest."""
     agent_metadata: _builtins.bytes
     """For the commit record: a MessagePack map, or empty."""
+    key_id: _builtins.str
+    """For the commit record: the API key of the caller, or empty."""
     @_builtins.property
     def read_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -300,10 +303,11 @@ class Part(_message.Message):
         schema: _state_pb2.Schema | None = ...,
         agent_metadata: _builtins.bytes = ...,
         unique_entries: _abc.Iterable[Global___UniqueEntries] | None = ...,
+        key_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["edges", b"edges", "nodes", b"nodes", "schema", b"schema"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_edges", b"absent_edges", "absent_nodes", b"absent_nodes", "agent_metadata", b"agent_metadata", "edges", b"edges", "nodes", b"nodes", "present_nodes", b"present_nodes", "read_edge_ranges", b"read_edge_ranges", "read_edges", b"read_edges", "read_nodes", b"read_nodes", "read_scans", b"read_scans", "schema", b"schema", "schema_version", b"schema_version", "snapshot", b"snapshot", "unique_entries", b"unique_entries"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_edges", b"absent_edges", "absent_nodes", b"absent_nodes", "agent_metadata", b"agent_metadata", "edges", b"edges", "key_id", b"key_id", "nodes", b"nodes", "present_nodes", b"present_nodes", "read_edge_ranges", b"read_edge_ranges", "read_edges", b"read_edges", "read_nodes", b"read_nodes", "read_scans", b"read_scans", "schema", b"schema", "schema_version", b"schema_version", "snapshot", b"snapshot", "unique_entries", b"unique_entries"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -12,7 +12,7 @@ from cairngraph._calls import delivery, scope, transactions
 from cairngraph._transport.asynchronous import AsyncTransport
 from cairngraph._transport.session import Attempt
 from cairngraph.errors import CairnGraphError, OutcomeUnknown, Unavailable
-from cairngraph.v1.graph_service_pb2 import SessionRequest
+from cairngraph.v1.session_service_pb2 import SessionRequest
 from cairngraph_ops.chaos.simulation.loop import Loop, Process
 from cairngraph_ops.chaos.simulation.network import Network
 

@@ -8,7 +8,7 @@ from google.protobuf.message import Message
 
 from cairngraph.errors import CairnGraphError
 from cairngraph.internal.v1.node_service_pb2 import Call, Reply
-from cairngraph.v1 import graph_service_pb2 as public
+from cairngraph.v1 import session_service_pb2 as public
 from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.cluster.link import LocalLink
 from cairngraph_core.host import Host
