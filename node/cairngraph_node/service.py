@@ -140,8 +140,7 @@ class NodeService:
         return await self._to_write(group).coordinator.commit(request)
 
     async def _prepare(self, group: int, request: PrepareCommand) -> pb.Verdict:
-        verdict: pb.Verdict = await self._to_write(group).propose(ShardCommand(prepare=request))
-        return verdict
+        return await self._to_write(group).sequencer.prepare(request)
 
     async def _resolve(self, group: int, request: ResolveCommand) -> pb.ResolveResponse:
         await self._find(group, Shard).sequencer.resolve(request)

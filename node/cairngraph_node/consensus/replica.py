@@ -133,6 +133,11 @@ class Replica:
         self.schedule()
         return future
 
+    def flush_proposals(self) -> int:
+        """Put all that was proposed into the log now, and return the log's last index."""
+        self._append_proposals()
+        return self.engine.last_index()
+
     async def confirm(self, *, with_proposals: bool = False) -> int:
         """Prove that this replica led after the call began, and apply all committed before it.
 

@@ -65,7 +65,11 @@ class Shard:
 
     async def read_latest(self, kind: bytes, tenant: str, entity_id: str) -> tuple[int, bytes]:
         """Read one entity with no timestamp: only what is being done to it can matter."""
-        await self.replica.confirm()
+        if self.sequencer.may_write(entity_id):
+            # A commit with a later timestamp may be acknowledged already, on another shard.
+            await self.sequencer.barrier()
+        else:
+            await self.replica.confirm()
         if self.state.prepared:
             await self.safe_time.wait_for(
                 prepared

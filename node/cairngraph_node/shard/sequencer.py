@@ -1,11 +1,13 @@
 """Gives a leader's commits their timestamps, so that they rise along its log."""
 
 import asyncio
+from collections import deque
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Final
 
 from cairngraph.errors import CairnGraphError, Unavailable
-from cairngraph.internal.v1.log_pb2 import ResolveCommand, ShardCommand
+from cairngraph.internal.v1.log_pb2 import PrepareCommand, ResolveCommand, ShardCommand
 from cairngraph.internal.v1.node_service_pb2 import Verdict
 from cairngraph_core.cluster.link import NotLeader
 from cairngraph_core.cluster.timestamps import Timestamps
@@ -16,13 +18,26 @@ from cairngraph_node.consensus.replica import Replica
 _TIMESTAMP_TIMEOUT_SECONDS: Final = 1.0
 
 
-@dataclass(slots=True)
+@dataclass
 class _Round:
     """Commits that arrived in one term, before one call for timestamps."""
 
     term: int
     commits: list[tuple[ShardCommand, asyncio.Future[Verdict]]] = field(default_factory=list)
     passed: asyncio.Event = field(default_factory=asyncio.Event)  # each is proposed or refused
+    last_index: int = 0  # once they are proposed
+
+    @cached_property
+    def written_ids(self) -> set[str]:
+        """Of nodes and edges, in any tenant."""
+        parts = (command.commit.part for command, _ in self.commits)
+        return {
+            entity_id
+            for part in parts
+            for writes in (part.nodes, part.edges)
+            for ids in (writes.deleted_ids, writes.created_ids, writes.updated_ids)
+            for entity_id in ids
+        }
 
     def refuse(self, error: CairnGraphError) -> None:
         for _, future in self.commits:
@@ -36,6 +51,7 @@ class Sequencer:
         self._timestamps = timestamps
         self._gathering: _Round | None = None
         self._stamping: _Round | None = None
+        self._proposed: deque[_Round] = deque()  # with all that are not yet applied
         self._arrived = asyncio.Event()
 
     @property
@@ -55,10 +71,24 @@ class Sequencer:
         self._gathering.commits.append((command, future))
         return future
 
+    def may_write(self, entity_id: str) -> bool:
+        """Tell whether a commit that may have its timestamp has yet to be applied to this id."""
+        self._forget_applied()
+        if self._stamping and entity_id in self._stamping.written_ids:
+            return True
+        return any(entity_id in each.written_ids for each in self._proposed)
+
     async def barrier(self) -> int:
         """Return an index that covers every commit whose timestamp was given before this call."""
         await self._let_earlier_commits_pass()
         return await self._replica.confirm(with_proposals=True)
+
+    async def prepare(self, command: PrepareCommand) -> Verdict:
+        """A refusal tells the caller what exists, so like a read it follows earlier commits."""
+        await self._let_earlier_commits_pass()
+        proposed = self._replica.propose(ShardCommand(prepare=command).SerializeToString())
+        verdict: Verdict = await proposed
+        return verdict
 
     async def resolve(self, command: ResolveCommand) -> None:
         """Apply another shard's decision, after every commit with an earlier timestamp.
@@ -99,7 +129,17 @@ class Sequencer:
             if not future.done():
                 command.commit.outcome.timestamp = timestamp
                 self._replica.propose(command.SerializeToString(), future)
+        current.last_index = self._replica.flush_proposals()
         current.passed.set()
+        self._forget_applied()
+        self._proposed.append(current)
+
+    def _forget_applied(self) -> None:
+        rounds, replica = self._proposed, self._replica
+        while rounds and (
+            rounds[0].last_index <= replica.applied or rounds[0].term != replica.leading_term
+        ):
+            rounds.popleft()
 
     def close(self) -> None:
         for unfinished in filter(None, (self._stamping, self._gathering)):

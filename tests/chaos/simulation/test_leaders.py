@@ -75,6 +75,28 @@ def test_a_leader_that_slept_through_an_election_answers_nothing(play, group):
     play(story, shards=1)
 
 
+def test_a_read_of_one_node_sees_a_write_whose_timestamp_is_earlier_than_one_acknowledged(
+    play, id_in
+):
+    """Or a snapshot between the two would put them in one order, and this read in the other."""
+
+    async def story(cluster):
+        client, slow, quick = cluster.client(), id_in(cluster, 2), id_in(cluster, 1)
+        for group, server in enumerate(cluster.servers):
+            await cluster.elect(group, server)
+        cluster.world.network.lags[cluster.leader(0).name, cluster.leader(2).name] = 0.3
+        first = asyncio.create_task(client.add_node(slow))
+        await asyncio.sleep(0.1)
+        second = await client.add_node(quick)
+        assert await client.get_node(id_in(cluster, 2)) is None
+        assert not first.done()  # so reads of other nodes do not wait for it
+        found = await client.get_node(slow)
+        assert (await first).timestamp < second.timestamp
+        assert found is not None
+
+    play(story)
+
+
 @pytest.mark.parametrize(
     "errors_in_hours", [(0, 0, 0, 0), (0, 1, 0, 0), (1, -1, -1, 0), (0, 1, -1, 1), (-1, 0, 1, -1)]
 )

@@ -186,6 +186,29 @@ def test_two_snapshots_that_end_at_once_are_not_both_installed(play):
     play(story, shards=1)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_replica_that_is_elected_while_it_is_being_removed_gives_way(play, seed):
+    async def story(cluster):
+        assert await membership.add(cluster, cluster.start_new_server())
+        await settle(cluster)
+        leader = cluster.leader(1)
+        leaving = next(each for each in cluster.replicas(1) if each is not leader)
+        replica = cluster.replicas(1)[leader]
+        assert await membership.drain(cluster, leaving)
+        await until(lambda: replica.membership.learners)
+        proposed = replica.engine.last_index()
+        while replica.engine.last_index() == proposed:
+            await asyncio.sleep(0.0001)
+        cluster.offer(1, leaving)  # which gets the entry that removes it first
+        leaving.machine.work_seconds = 0.02  # so that the others commit ahead of its own syncs
+        writers = [asyncio.create_task(write(cluster, 10)) for _ in range(3)]
+        written = [each for ids in await asyncio.gather(*writers) for each in ids]
+        await settle(cluster)
+        await check_all_there(cluster, written)
+
+    play(story, seed=seed, shards=1)
+
+
 def test_a_group_without_a_quorum_does_not_keep_the_log_of_the_others_from_being_trimmed(
     play, id_in
 ):

@@ -167,3 +167,18 @@ def test_a_write_whose_reply_is_lost_with_its_leader_and_router_is_applied_once(
         assert [(await client.get_node(each)).version for each in ids] == [1] * len(ids)
 
     play(story, routers=2)
+
+
+def test_a_participant_does_not_deny_a_node_whose_commit_has_its_timestamp(play, id_in):
+    async def story(cluster):
+        client, target = cluster.client(), id_in(cluster, PARTICIPANT)
+        for group, server in enumerate(cluster.servers):
+            await cluster.elect(group, server)
+        source = (await client.add_node(id_in(cluster, COORDINATOR))).node_id
+        cluster.world.network.lags[cluster.leader(0).name, cluster.leader(PARTICIPANT).name] = 0.3
+        adding = asyncio.create_task(client.add_node(target))
+        await asyncio.sleep(0.1)
+        edge = await client.add_edge(source, target, "TO", edge_id=id_in(cluster, COORDINATOR))
+        assert (await adding).timestamp < edge.timestamp
+
+    play(story)
