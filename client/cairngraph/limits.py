@@ -39,6 +39,7 @@ QUERY_MAX_BYTES: Final = 1 * _MIB
 QUERY_MAX_DEPTH: Final = 100  # expressions, patterns and subqueries inside each other
 QUERY_MAX_CLAUSES: Final = 2000
 QUERY_MAX_PATTERN_PARTS: Final = 256  # nodes and edges in one MATCH or MERGE
+QUERY_MAX_NAMES: Final = 10_000  # nodes, edges, columns and sort keys in all its clauses
 QUERY_LIST_MAX_ITEMS: Final = 2_000_000
 QUERY_STRING_MAX_CHARACTERS: Final = 16 * _MIB
 QUERY_REGEX_MAX_CHARACTERS: Final = 4096
@@ -50,6 +51,7 @@ QUERY_MEMORY_MAX_BYTES: Final = 2048 * _MIB
 # One router, one tenant and one cluster.
 ROUTER_MAX_CALLS: Final = 4096  # in flight at once
 ROUTER_MAX_BYTES: Final = 128 * _MIB  # of their requests
+ROUTER_QUERY_MEMORY_BYTES: Final = 2048 * _MIB  # of its statements, past the first 4 MiB of each
 OPEN_TRANSACTIONS_MAX: Final = 10_000
 VECTOR_INDEXES_MAX: Final = 256
 INDEXES_MAX: Final = 256  # property indexes and constraints

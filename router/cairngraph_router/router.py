@@ -7,6 +7,7 @@ from cairngraph_core.cluster.timestamps import Timestamps
 from cairngraph_core.host import Host
 from cairngraph_core.tasks import Tasks
 from cairngraph_router.admission import Admission
+from cairngraph_router.cypher.budget import Commons
 from cairngraph_router.routing.fanout import Fanout
 from cairngraph_router.transactions.committer import Committer
 from cairngraph_router.transactions.latches import Latches
@@ -26,6 +27,7 @@ class Router:
         self.transactions = OpenTransactions(host, self.backend)
         self.latches = Latches()
         self.admission = Admission()
+        self.statements = Commons()
 
     def start(self) -> None:
         self._tasks.spawn(self.directory.watch())

@@ -4,12 +4,15 @@ import asyncio
 from collections.abc import Sequence
 from typing import Final
 
-from cairngraph.errors import QueryFault, ResourceExhausted
+from cairngraph.errors import Overloaded, QueryFault, ResourceExhausted
+from cairngraph.limits import ROUTER_QUERY_MEMORY_BYTES
 from cairngraph_core.cypher.values import Value, size_of
 from cairngraph_core.host import Clock
 
 _TURN_NS: Final = 500_000  # another call takes several rounds of the loop, and waits this in each
 _BATCH_SHARE: Final = 8
+_GRANT_BYTES: Final = 4 * 1024 * 1024
+_RETRY_AFTER_SECONDS: Final = 0.5
 _OUT_OF_MEMORY: Final = QueryFault("ResourceError", "MemoryLimitExceeded", at_runtime=True)
 
 
@@ -17,8 +20,19 @@ class BatchTooLarge(ResourceExhausted):
     """The work on one batch does not fit in memory. With fewer rows at a time, it may."""
 
 
+class Commons:
+    """What the statements in one router share."""
+
+    def __init__(self) -> None:
+        self.free_bytes = ROUTER_QUERY_MEMORY_BYTES
+        # Long statements are compiled on a thread, and the threads are also those of the log.
+        self.compiler = asyncio.Lock()
+
+
 class Memory:
     """An estimate of the bytes that a statement keeps alive.
+
+    Its first grant is its own, so that small statements run whatever large ones have taken.
 
     Attributes:
         held: What operators keep from one batch to the next.
@@ -26,16 +40,24 @@ class Memory:
             work is over puts back the figure from before that work.
     """
 
-    __slots__ = ("held", "limit", "scratch")
+    __slots__ = ("_borrowed", "_commons", "_granted", "held", "limit", "scratch")
 
-    def __init__(self, limit_bytes: int) -> None:
+    def __init__(self, limit_bytes: int, commons: Commons) -> None:
         self.limit = limit_bytes
         self.held = 0
         self.scratch = 0
+        self._commons = commons
+        self._granted = min(limit_bytes, _GRANT_BYTES)
+        self._borrowed = 0
+
+    def close(self) -> None:
+        self._commons.free_bytes += self._borrowed
+        self._granted -= self._borrowed
+        self._borrowed = 0
 
     def hold(self, size: int) -> None:
-        if self.held + size > self.limit:
-            raise ResourceExhausted(self._advice(), query=_OUT_OF_MEMORY)
+        if self.held + size > self._granted:
+            self._grow(self.held + size, ResourceExhausted)
         self.held += size
 
     def use(self, size: int) -> None:
@@ -44,8 +66,8 @@ class Memory:
 
     def check(self, size: int) -> None:
         """See that there is room for what is gathered from a subplan, which resets `scratch`."""
-        if self.held + self.scratch + size > self.limit:
-            raise BatchTooLarge(self._advice(), query=_OUT_OF_MEMORY)
+        if self.held + self.scratch + size > self._granted:
+            self._grow(self.held + self.scratch + size, BatchTooLarge)
 
     def use_for(self, values: Sequence[Value]) -> None:
         self.use(size_of(values, self.limit))
@@ -54,6 +76,19 @@ class Memory:
         """Have a batch of several rows split if it takes so much that later steps may starve."""
         if size > self.limit // _BATCH_SHARE:
             raise BatchTooLarge(self._advice(), query=_OUT_OF_MEMORY)
+
+    def _grow(self, needed: int, refusal: type[ResourceExhausted]) -> None:
+        if needed > self.limit:
+            raise refusal(self._advice(), query=_OUT_OF_MEMORY)
+        more = min(self.limit, needed + _GRANT_BYTES) - self._granted
+        if more > self._commons.free_bytes:
+            raise Overloaded(
+                "other statements hold the memory that this router has for them",
+                retry_after_seconds=_RETRY_AFTER_SECONDS,
+            )
+        self._commons.free_bytes -= more
+        self._borrowed += more
+        self._granted += more
 
     def _advice(self) -> str:
         return (

@@ -53,6 +53,7 @@ def _details(step: p.Step) -> str:
         case p.Trails(hop, hops):
             text = _hop(hop, f"*{hops.least}..{'' if hops.most is None else hops.most}")
             text = f"{step.shortest.value}({text})" if step.shortest else text
+            text += ", each end once" if step.ends_only else ""
             conditions = " AND ".join(text_of(x) for x in (step.each, step.whole) if x)
             return text + (conditions and f" where {conditions}")
         case p.Filter(predicate):

@@ -161,6 +161,7 @@ class Trails(Step):
     shortest: Shortest | None = None  # only with `hop.into`
     whole: Expression | None = None  # what a trail must satisfy to count as the shortest
     path: str | None = None  # the name by which `whole` sees the trail as a path
+    ends_only: bool = False  # gives each end once, and an empty list of edges
 
     def columns(self, incoming: Columns) -> Columns:
         return self.hop.columns(incoming)

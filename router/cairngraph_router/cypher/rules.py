@@ -9,36 +9,35 @@ from cairngraph_router.cypher import plan as p
 from cairngraph_router.cypher import syntax as s
 from cairngraph_router.cypher.predicates import hint_from, ids_from
 from cairngraph_router.cypher.pushdown import push_down
+from cairngraph_router.cypher.reachability import reach_each_node_once, reach_once_to_exist
 from cairngraph_router.cypher.trees import map_children, walk
 from cairngraph_router.cypher.variables import free_variables, is_random
 
 # Steps that treat each row by itself, and only add columns to it.
 _TRANSPARENT: Final = (
     *(p.NodeScan, p.Seek, p.EdgeStart, p.Expand, p.Trails),
-    *(p.Extend, p.Unwind, p.Call, p.Apply, p.Filter),
+    *(p.Extend, p.Unwind, p.Call, p.Apply),
 )
 
 
 def filter_early(plan: p.Plan) -> p.Plan:
     """Move each filter up to the step that binds the last of its variables."""
-    steps: list[p.Step] = []
+    groups: list[list[p.Step]] = [[]]  # each step that is not a filter, with the filters after it
+    bound_in: dict[str, int] = {}
+    earliest = 0
     for step in plan:
-        place = len(steps)
-        if isinstance(step, p.Filter) and not is_random(step):
-            needed = free_variables(step)
-            for index in reversed(range(len(steps))):
-                earlier = steps[index]
-                if isinstance(earlier, p.Filter):
-                    continue
-                if not isinstance(earlier, _TRANSPARENT) or needed.intersection(
-                    earlier.columns(())
-                ):
-                    break
-                if isinstance(earlier, p.Apply) and p.writes(earlier):
-                    break
-                place = index
-        steps.insert(place, step)
-    return tuple(steps)
+        if not isinstance(step, p.Filter):
+            groups.append([step])
+            if isinstance(step, _TRANSPARENT) and not p.writes(step):
+                bound_in |= dict.fromkeys(step.columns(()), len(groups) - 1)
+            else:
+                earliest = len(groups) - 1
+        elif is_random(step):
+            groups[-1].append(step)
+        else:
+            places = [bound_in.get(name, 0) for name in free_variables(step)]
+            groups[max([earliest, *places])].append(step)
+    return tuple(step for group in groups for step in group)
 
 
 def seek_by_id(plan: p.Plan) -> p.Plan:
@@ -101,6 +100,7 @@ RULES: Final[tuple[Callable[[p.Plan], p.Plan], ...]] = (
     seek_by_id,
     narrow_scans,
     sort_only_the_top,
+    reach_each_node_once,
 )
 # These see only the statement's own plan, and not its subplans.
 FINAL_RULES: Final[tuple[Callable[[p.Plan], p.Plan], ...]] = (read_latest, push_down)
@@ -117,7 +117,11 @@ def _apply_throughout(plan: p.Plan) -> p.Plan:
     def visit(tree: Any) -> Any:
         if isinstance(tree, p.Subplan):
             return replace(tree, steps=_apply_throughout(tree.steps))
-        return map_children(tree, visit)
+        tree = map_children(tree, visit)
+        if isinstance(tree, p.Nested) and tree.kind == "EXISTS":
+            steps = reach_once_to_exist(tree.plan.steps)
+            return replace(tree, plan=replace(tree.plan, steps=steps))
+        return tree
 
     plan = visit(plan)
     for rule in RULES:

@@ -1,5 +1,6 @@
 """Compiles a statement's text, and remembers the result. A plan depends on nothing but the text."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -7,7 +8,6 @@ from typing import Final, TypeAlias
 
 from cairngraph.values import Properties
 from cairngraph_core.cypher import faults
-from cairngraph_core.host import Offload
 from cairngraph_router.cypher import analysis, operators, rules  # noqa: F401
 from cairngraph_router.cypher import plan as p
 from cairngraph_router.cypher import syntax as s
@@ -15,6 +15,7 @@ from cairngraph_router.cypher.parsing import parse
 from cairngraph_router.cypher.pipeline import Pipeline
 from cairngraph_router.cypher.planning import plan_query
 from cairngraph_router.cypher.trees import walk
+from cairngraph_router.router import Router
 
 _SHORT_CHARACTERS: Final = 2048  # compiled in a few milliseconds
 _CACHED_MAX_CHARACTERS: Final = 32 * 1024
@@ -42,11 +43,15 @@ class Program:
 Compiled: TypeAlias = Program | s.CreateIndex | s.DropIndex
 
 
-async def compile_statement(text: str, offload: Offload, *, optimise: bool) -> Compiled:
+async def compile_statement(text: str, router: Router, *, optimise: bool) -> Compiled:
     if len(text) <= _SHORT_CHARACTERS:
         return _compile_short(text, optimise)
     compile_long = _compile_long if len(text) <= _CACHED_MAX_CHARACTERS else _compile
-    return await offload(partial(compile_long, text, optimise))
+    await (turn := router.statements.compiler).acquire()
+    # A thread cannot be cancelled, so the turn lasts as long as it does.
+    work = asyncio.ensure_future(router.host.offload(partial(compile_long, text, optimise)))
+    work.add_done_callback(lambda _: turn.release())
+    return await asyncio.shield(work)
 
 
 def _compile(text: str, optimise: bool) -> Compiled:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from cairngraph_router.cypher.trees import Tree
 
@@ -19,14 +19,16 @@ class Expression(Syntax):
 
 @dataclass(frozen=True, eq=False)
 class Literal(Expression):
-    value: bool | int | float | str | None
+    """A scalar, or a long list that was written out in full."""
+
+    value: bool | int | float | str | list[Any] | None
 
     # Python holds 1, 1.0 and True equal.
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Literal) and repr(self.value) == repr(other.value)
 
     def __hash__(self) -> int:
-        return hash(self.value)
+        return len(self.value) if isinstance(self.value, list) else hash(self.value)
 
 
 @dataclass(frozen=True)

@@ -21,10 +21,13 @@ def children(tree: Tree | tuple[Any, ...]) -> Iterator[Tree]:
 
 def walk(tree: Tree | tuple[Any, ...]) -> Iterator[Tree]:
     """Yield `tree` and all that is under it, parents first and in the order of the text."""
-    pending = [tree] if isinstance(tree, Tree) else list(children(tree))[::-1]
+    pending: list[Any] = [tree]
     while pending:
-        yield (found := pending.pop())
-        pending += list(children(found))[::-1]
+        if isinstance(found := pending.pop(), Tree):
+            yield found
+            pending += reversed(vars(found).values())
+        elif type(found) is tuple:
+            pending += reversed(found)
 
 
 def map_children(tree: T, change: Callable[[Any], Any]) -> T:

@@ -1,6 +1,6 @@
 """What an expression depends on, and how a part of it is replaced by a variable."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Set
 from dataclasses import replace
 from typing import TypeGuard
 
@@ -87,11 +87,11 @@ def conjuncts(predicate: s.Expression | None) -> list[s.Expression]:
 
 
 def substitute(
-    expression: s.Expression, names: Mapping[s.Expression, str], shadowed: Collection[str] = ()
+    expression: s.Expression, names: Mapping[s.Expression, str], shadowed: Set[str] = frozenset()
 ) -> s.Expression:
     """Put a variable in the place of each part that is in `names` and reads nothing `shadowed`."""
     name = names.get(expression)
-    if name is not None and free_variables(expression).isdisjoint(shadowed):
+    if name is not None and shadowed.isdisjoint(free_variables(expression)):
         return s.Variable(name, at=expression.at)
     if isinstance(expression, _SUBQUERIES):
         return expression
@@ -99,12 +99,16 @@ def substitute(
         entries = map_children(expression.entries, lambda part: substitute(part, names, shadowed))
         subject = substitute(expression.subject, names, shadowed)
         return replace(expression, subject=subject, entries=entries)
-    return map_children(
-        expression, lambda part: substitute(part, names, (*shadowed, *bound_by(expression, part)))
-    )
+
+    def within(part: s.Expression) -> s.Expression:
+        own = bound_by(expression, part)
+        return substitute(part, names, {*shadowed, *own} if own else shadowed)
+
+    return map_children(expression, within)
 
 
-def through_items(expression: s.Expression, items: Collection[s.Item]) -> s.Expression:
-    """Restate the ORDER BY or WHERE of a projection in terms of what the projection gives."""
-    redefined = [item.name for item in items if item.expression != s.Variable(item.name)]
-    return substitute(expression, {item.expression: item.name for item in items}, redefined)
+def through_items(items: Collection[s.Item]) -> Callable[[s.Expression], s.Expression]:
+    """Return what restates a projection's ORDER BY or WHERE in terms of what it gives."""
+    redefined = {item.name for item in items if item.expression != s.Variable(item.name)}
+    names = {item.expression: item.name for item in items}
+    return lambda expression: substitute(expression, names, redefined)

@@ -1,7 +1,7 @@
 """Cypher statements."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, nullcontext
+from contextlib import aclosing, closing, nullcontext
 
 from cairngraph.errors import FailedPrecondition, InvalidArgument
 from cairngraph.limits import QUERY_MAX_BYTES, QUERY_MEMORY_DEFAULT_BYTES, QUERY_MEMORY_MAX_BYTES
@@ -28,7 +28,7 @@ from cairngraph_router.transactions.transaction import Transaction
 async def query(context: Context, request: pb.QueryRequest) -> AsyncIterator[pb.QueryResponse]:
     _check(request)
     program = await compile_statement(
-        request.statement, context.router.host.offload, optimise=not request.disable_optimizer
+        request.statement, context.router, optimise=not request.disable_optimizer
     )
     if not isinstance(program, Program):
         yield await _change_schema(context, request, program)
@@ -89,7 +89,7 @@ def _begin(
         now_ns = int.from_bytes(seed[ID_SEED_BYTES:])
     else:
         now_ns, seed = host.clock.wall_ns(), host.random.randbytes(ID_SEED_BYTES)
-    memory = Memory(request.memory_limit_bytes or QUERY_MEMORY_DEFAULT_BYTES)
+    memory = Memory(request.memory_limit_bytes or QUERY_MEMORY_DEFAULT_BYTES, context.router.statements)
     graph = Graph(context.router.backend, transaction, memory, writes=program.writes)
     return Run(
         text=program.text,
@@ -105,11 +105,12 @@ def _begin(
 
 async def _fill(parts: Parts, program: Program, run: Run) -> AsyncGenerator[pb.QueryResponse]:
     """Run the program, and yield all the parts but the last."""
-    async with program.pipeline.run(run, [()]) as batches:
-        async for rows in batches:
-            for part in parts.add(rows):
-                yield part
-                await run.pacer.pause()
+    with closing(run.memory):
+        async with program.pipeline.run(run, [()]) as batches:
+            async for rows in batches:
+                for part in parts.add(rows):
+                    yield part
+                    await run.pacer.pause()
     if run.profile is not None:
         parts.last.plan.extend(describe_plan(program.plan, run.profile))
 

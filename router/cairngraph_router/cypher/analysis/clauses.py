@@ -25,7 +25,7 @@ def check(query: s.Query, text: str) -> None:
             " pass the data as a parameter and UNWIND it"
         )
         raise scope.fault("StatementTooLarge", message, clauses[QUERY_MAX_CLAUSES])
-    _check_query(query, lambda _: Scope(text), needs_names=False)
+    _check_query(query, lambda _: scope.inner({}), needs_names=False)
     _check_endings(query, scope)
 
 
@@ -169,7 +169,7 @@ def _check_call_subquery(call: s.CallSubquery, scope: Scope) -> None:
 
     def scope_for(branch: s.Branch) -> Scope:
         if call.imports is None and branch.imports:
-            return Scope(scope.text, dict(scope.types))
+            return scope.inner({}).with_locals(scope.types)
         return scope.inner(scope.types if call.import_all else named)
 
     columns = _check_query(call.query, scope_for, needs_names=True)

@@ -13,6 +13,7 @@ def check_matched(patterns: Sequence[s.Pattern], scope: Scope) -> None:
     _check_size(patterns, scope)
     edge_names: set[str] = set()
     for pattern in patterns:
+        scope.count_names(len(pattern.parts), pattern)
         scope.bind(pattern.nodes[0].variable, Type.NODE, pattern.nodes[0])
         for edge, node in zip(pattern.edges, pattern.nodes[1:], strict=True):
             scope.bind(edge.variable, Type.LIST if edge.hops else Type.RELATIONSHIP, edge)
@@ -50,6 +51,7 @@ def check_created(patterns: Sequence[s.Pattern], scope: Scope, clause: str) -> N
         _check_size(patterns, scope)
     before = scope.with_locals({}) if clause == "MERGE" else scope
     for pattern in patterns:
+        scope.count_names(len(pattern.parts), pattern)
         if pattern.shortest:
             raise scope.fault("UnexpectedSyntax", f"{clause} cannot take a shortest path", pattern)
         for part in pattern.parts:

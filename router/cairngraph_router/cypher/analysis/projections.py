@@ -22,26 +22,28 @@ def check_projection(clause: s.Projection, scope: Scope, *, needs_names: bool) -
     items = clause.spelled_out(name for name in scope.types if name not in scope.outer)
     if not items and clause.final and not scope.outer:
         raise scope.fault("NoVariablesInScope", "RETURN * has no variables to return", clause)
+    scope.count_names(len(items) + len(clause.order), clause)
     columns: dict[str, Type] = {}
     for item in items:
         if item.name in columns:
             raise scope.fault("ColumnNameConflict", f"two columns are called `{item.name}`", item)
         columns[item.name] = expressions.expect(item.expression, scope)
-    keys = [item.expression for item in items if not any(aggregates_in(item.expression))]
-    aggregates = len(keys) < len(items)
+    keys = {item.expression for item in items if not any(aggregates_in(item.expression))}
+    aggregates = any(item.expression not in keys for item in items)
     for item in items:
         if any(aggregates_in(item.expression)):
             _check_grouped(item.expression, keys, scope, scope.outer)
     after = scope.only(columns) if aggregates or clause.distinct else scope.with_locals(columns)
+    restate = through_items(items)
     for key in clause.order:
-        restated = through_items(key.expression, items)
+        restated = restate(key.expression)
         if aggregates:
             expressions.expect(restated, after)
         expressions.check(restated, after)
         if any(aggregates_in(key.expression)):
             _check_grouped(key.expression, keys, scope, {*scope.outer, *columns})
     if clause.where is not None:
-        expressions.check_predicate(through_items(clause.where, items), after)
+        expressions.check_predicate(restate(clause.where), after)
     for keyword, count in (("SKIP", clause.skip), ("LIMIT", clause.limit)):
         if count is not None:
             _check_count(keyword, count, after)
@@ -52,7 +54,7 @@ def check_projection(clause: s.Projection, scope: Scope, *, needs_names: bool) -
 
 
 def _check_grouped(
-    tree: Tree, keys: list[s.Expression], scope: Scope, fixed: Collection[str]
+    tree: Tree, keys: set[s.Expression], scope: Scope, fixed: Collection[str]
 ) -> None:
     """Refuse what stands beside an aggregate but may differ within a group."""
     if is_aggregate(tree):
@@ -61,7 +63,8 @@ def _check_grouped(
         return
     if not isinstance(tree, s.Variable | s.Subquery | s.PatternTest):
         for child in children(tree):
-            _check_grouped(child, keys, scope, {*fixed, *bound_by(tree, child)})
+            own = bound_by(tree, child)
+            _check_grouped(child, keys, scope, {*fixed, *own} if own else fixed)
         return
     for name in sorted(free_variables(tree)):
         if name in scope.types and name not in fixed and s.Variable(name) not in keys:

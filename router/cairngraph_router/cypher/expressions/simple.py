@@ -78,7 +78,14 @@ def _variable(variable: s.Variable, columns: Columns) -> Evaluator:
 
 @build.register
 def _list(literal: s.ListOf, columns: Columns) -> Evaluator:
-    return _calling(lambda *items: list(items), literal.items, columns, literal.at)
+    constants = [item.value for item in literal.items if isinstance(item, s.Literal)]
+    if len(constants) < len(literal.items):
+        return _calling(lambda *items: list(items), literal.items, columns, literal.at)
+
+    async def evaluate(run: Run, rows: Batch) -> list[Value]:
+        return [constants] * len(rows)
+
+    return evaluate
 
 
 @build.register

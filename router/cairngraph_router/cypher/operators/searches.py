@@ -46,6 +46,36 @@ class Search:
                 if trail:
                     used.remove(trail.pop().id)
 
+    async def ends(
+        self, around: Neighbourhood, start: Node, least: int, most: float, *, both_ways: bool
+    ) -> AsyncGenerator[Node]:
+        """Yield once, nearest first, each node at which a trail ends. `least` is 0 or 1."""
+        # For each node, its distance and the first edge of the way by which it was reached.
+        seen, frontier = {start.id: (0, "")}, [start.id]
+        hops, owes_start = 0, bool(least)
+        if not least:
+            yield start
+        while frontier and hops < most:
+            around.expect(frontier)
+            level, frontier, hops = frontier, [], hops + 1
+            for node_id in level:
+                branch = seen[node_id][1]
+                for edge, far in await around.ways_from(node_id, self.row):
+                    if edge.id in self.used or edge.id == branch:
+                        continue
+                    if far.id not in seen:
+                        seen[far.id] = hops, branch or edge.id
+                        frontier.append(far.id)
+                        yield far
+                    elif owes_start and (both_ways or far.id == start.id):
+                        # Where two branches meet, they make a cycle through the start.
+                        far_hops, far_branch = seen[far.id]
+                        if far_branch != (branch or edge.id) and hops + far_hops <= most:
+                            owes_start = False
+                            yield start
+                if self.run.pacer.is_due():
+                    await self.run.pacer.pause()
+
     async def shortest(
         self, ahead: Neighbourhood, behind: Neighbourhood, start_id: str, end_id: str, most: float
     ) -> Iterator[Trail]:

@@ -42,6 +42,7 @@ class _Sort(Stage):
 
     async def take(self, rows: Batch) -> Batches:
         run, columns, size = self.run, [], 0
+        wanted = (await self._top.evaluate(run)).stop if self._top else _RUN_ROWS
         for evaluate, key_of in self._keys:
             values = await evaluate(run, rows)
             size += _KEY_BYTES * len(rows) + (own := size_of(values, run.memory.limit))
@@ -51,7 +52,6 @@ class _Sort(Stage):
         self.hold(each * len(rows))
         keys = zip(*columns, strict=True)
         self._unsorted += [(key, row, each) for key, row in zip(keys, rows, strict=True)]
-        wanted = (await self._top.evaluate(run)).stop if self._top else _RUN_ROWS
         if wanted < _RUN_ROWS:
             self._unsorted.sort(key=_KEY_OF)
             self.hold(-sum([entry[2] for entry in self._unsorted[wanted:]]))

@@ -55,14 +55,19 @@ class _Trails:
         edges = 0
         for row in rows:
             search = Search(run, row, self._used_by(row))
-            found = self._shortest(search, ahead, behind) if self._step.shortest else None
-            async with aclosing(found or self._every(search, ahead)) as matches:
+            if self._step.shortest:
+                found = self._shortest(search, ahead, behind)
+            else:
+                found = (self._ends if self._step.ends_only else self._every)(search, ahead)
+            async with aclosing(found) as matches:
                 async for match in matches:
                     batch.append(match)
                     edges += len(match[len(row)])
                     if len(batch) >= BATCH_ROWS or edges >= _BATCH_EDGES:
                         yield batch
                         batch, edges = [], 0
+            if run.pacer.is_due():
+                await run.pacer.pause()
         yield batch
 
     def _neighbourhood(self, run: Run, direction: s.Direction, starts: list[str]) -> Neighbourhood:
@@ -84,6 +89,17 @@ class _Trails:
                     yield (*self._row(row, trail), far)
                 elif far.id == row[end].id:
                     yield self._row(row, trail)
+
+    async def _ends(self, search: Search, around: Neighbourhood) -> AsyncGenerator[Row]:
+        row, both_ways = search.row, self._step.hop.direction is s.Direction.BOTH
+        found = search.ends(around, row[self._start], self._least, self._most, both_ways=both_ways)
+        async with aclosing(found) as ends:
+            async for far in ends:
+                if self._end is None:
+                    yield (*row, [], far)
+                elif far == row[self._end]:
+                    yield (*row, [])
+                    return
 
     async def _shortest(
         self, search: Search, ahead: Neighbourhood, behind: Neighbourhood

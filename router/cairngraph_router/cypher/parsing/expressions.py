@@ -1,11 +1,12 @@
 """Expressions, by precedence climbing."""
 
-from typing import Final
+from typing import Any, Final
 
 from cairngraph_router.cypher import syntax as s
 from cairngraph_router.cypher.parsing import clauses, patterns
 from cairngraph_router.cypher.parsing.cursor import Cursor
 from cairngraph_router.cypher.parsing.lexer import Kind
+from cairngraph_router.cypher.trees import walk
 
 _OR, _XOR, _AND, _NOT, _COMPARISON, _PREDICATE, _SUM, _PRODUCT, _POWER, _SIGN = range(1, 11)
 _LEVELS: Final = {
@@ -22,6 +23,8 @@ _SYNONYMS: Final = {"!=": "<>", "||": "+", "STARTS": "STARTS WITH", "ENDS": "END
 _CONSTANTS: Final = {"TRUE": True, "FALSE": False, "NULL": None}
 _QUANTIFIERS: Final = ("ALL", "ANY", "NONE", "SINGLE")
 _SUBQUERIES: Final = ("EXISTS", "COUNT", "COLLECT")
+_DATA: Final = (s.Literal, s.ListOf, s.MapOf)
+_LONG_LIST_ITEMS: Final = 100
 SUBQUERY_LEVELS: Final = 3  # of depth that a subquery counts for: later stages recurse more on it
 
 
@@ -256,7 +259,10 @@ def _bracketed(cursor: Cursor) -> s.Expression:
     at, named = cursor.at, cursor.peek(1).kind is Kind.NAME
     iterates = named and cursor.peek(2).key == "IN" and cursor.peek(1).key not in _CONSTANTS
     if not iterates and not patterns.starts_chain(cursor, 3 if cursor.peek(2).key == "=" else 1):
-        return s.ListOf(cursor.enclosed("[", expression, "]"), at=at)
+        listed = s.ListOf(cursor.enclosed("[", expression, "]"), at=at)
+        if len(listed.items) > _LONG_LIST_ITEMS and all(isinstance(x, _DATA) for x in walk(listed)):
+            return s.Literal(_value_of(listed), at=at)  # spares every later stage the items
+        return listed
     cursor.advance()
     if not iterates:
         cursor.descend(SUBQUERY_LEVELS)
@@ -279,6 +285,15 @@ def _bracketed(cursor: Cursor) -> s.Expression:
     result = expression(cursor) if cursor.accept("|") else None
     cursor.expect("]")
     return s.Comprehension(variable, source, predicate, result, at=at)
+
+
+def _value_of(data: s.Expression) -> Any:
+    if isinstance(data, s.ListOf):
+        return list(map(_value_of, data.items))
+    if isinstance(data, s.MapOf):
+        return dict(zip(data.keys, map(_value_of, data.values), strict=True))
+    assert isinstance(data, s.Literal)
+    return data.value
 
 
 def _where_before_bar(cursor: Cursor) -> s.Expression | None:

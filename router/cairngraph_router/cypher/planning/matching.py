@@ -1,5 +1,6 @@
 """Plans the patterns of one MATCH: start from the most selective node, and follow the edges."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -69,6 +70,11 @@ class _Matcher:
                 if not edge.hops and not pattern.shortest:
                     self._predicates += _conditions(edge)
         self._predicates += conjuncts(where)
+        self._predicates_on: dict[str, list[s.Expression]] = defaultdict(list)
+        for predicate in self._predicates:
+            for name in free_variables(predicate):
+                self._predicates_on[name].append(predicate)
+        self._ways_to_find = {x: list(_ways(x, self._predicates_on[x])) for x in self._labels}
 
     def plan(self) -> None:
         given = [name for name in self._labels if name in self._bound]
@@ -112,7 +118,7 @@ class _Matcher:
             if link.edge.hops or link.pattern.shortest:
                 continue
             if link.name not in self._bound:
-                found = (ids_from(each, link.name) for each in self._predicates)
+                found = (ids_from(each, link.name) for each in self._predicates_on[link.name])
                 if not (ids := next(filter(self._is_known, found), None)):
                     continue
                 self._add(p.Seek(link.name, ids, edges=True))
@@ -129,10 +135,8 @@ class _Matcher:
         return True
 
     def _selectivity(self, name: str) -> tuple[bool, ...]:
-        by_id = any(self._is_known(ids_from(each, name)) for each in self._predicates)
-        hints = filter(None, (hint_from(each, name) for each in self._predicates))
-        operators = {hint.operator for hint in hints if self._is_known(hint.value)}
-        return by_id, "=" in operators, "IN" in operators, bool(self._labels[name]), bool(operators)
+        known = {way for way, needed in self._ways_to_find[name] if needed <= self._bound}
+        return "id" in known, "=" in known, "IN" in known, bool(self._labels[name]), bool(known)
 
     def _is_known(self, value: s.Expression | None) -> bool:
         return value is not None and free_variables(value) <= self._bound
@@ -187,6 +191,15 @@ class _Matcher:
         ]
         self._predicates = [each for each in self._predicates if each not in taken]
         return taken
+
+
+def _ways(name: str, predicates: list[s.Expression]) -> Iterator[tuple[str, set[str]]]:
+    """Yield "id" or an operator by which a node can be found, and the variables that it needs."""
+    for predicate in predicates:
+        if ids := ids_from(predicate, name):
+            yield "id", free_variables(ids)
+        elif hint := hint_from(predicate, name):
+            yield hint.operator, free_variables(hint.value)
 
 
 def _conditions(part: s.NodePattern | s.EdgePattern) -> list[s.Expression]:

@@ -22,13 +22,14 @@ def add_projection(draft: Draft, clause: s.Projection) -> None:
         draft.add(p.Distinct())
     if clause.order or clause.where:
         _reimport(draft)
+    restate = through_items(items)
     if clause.order:
-        keys = [replace(k, expression=through_items(k.expression, items)) for k in clause.order]
+        keys = [replace(k, expression=restate(k.expression)) for k in clause.order]
         draft.add(p.Sort(subqueries.planned(tuple(keys), draft)))
     if clause.skip or clause.limit:
         draft.add(p.Slice(clause.skip, clause.limit))
     if clause.where:
-        draft.keep(conjuncts(subqueries.planned(through_items(clause.where, items), draft)))
+        draft.keep(conjuncts(subqueries.planned(restate(clause.where), draft)))
     _project(draft, passed_on(names))
     if not clause.final:
         _reimport(draft)
