@@ -1,0 +1,1 @@
+"""What the TCK does not cover: the rest of the language, transactions, size and limits."""
