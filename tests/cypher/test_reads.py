@@ -104,6 +104,18 @@ def test_an_error_says_where(graph, statement, code, place):
     assert (fault.code, (fault.line, fault.column)) == (code, place)
 
 
+@pytest.mark.parametrize(
+    ("statement", "advice"),
+    [
+        ("MATCH p = () RETURN lenght(p)", "did you mean length()?"),
+        ("LOAD CSV FROM 'file:///a.csv' AS row RETURN row", "cairngraph import"),
+        ("MATCH (a)-[:R]->{1,2}(b) RETURN b", "*1..3"),
+    ],
+)
+def test_an_error_says_what_to_write_instead(graph, statement, advice):
+    assert advice in refusal(graph, statement).message
+
+
 def test_three_thousand_vectors_stream_within_default_limits(server, graph, tenant):
     vectors = np.random.default_rng(1).random((3000, 768), np.float32)
     graph.add_nodes(labels="V", properties={"i": range(3000), "vector": vectors})

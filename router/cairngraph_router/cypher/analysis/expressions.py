@@ -1,5 +1,6 @@
 """Checks an expression, and works out what types it may have."""
 
+from difflib import get_close_matches
 from functools import reduce
 from operator import or_
 from typing import Final
@@ -154,7 +155,11 @@ def _iteration(loop: s.Comprehension | s.Quantifier | s.Reduce, scope: Scope) ->
 def _function_call(call: s.FunctionCall, scope: Scope) -> Type:
     function = functions.lookup(call.name)
     if function is None:
-        raise scope.fault("UnknownFunction", f"there is no function {call.name}()", call)
+        like = get_close_matches(call.name[:100], functions.FUNCTIONS, 1, cutoff=0.8)
+        advice = "SHOW FUNCTIONS lists them"
+        if like:
+            advice = f"did you mean {functions.FUNCTIONS[like[0]].signature.name}()?"
+        raise scope.fault("UnknownFunction", f"there is no function {call.name}(); {advice}", call)
     signature, count = function.signature, len(call.arguments)
     if not signature.takes(count) and (count or call.name != "count"):
         message = f"{signature.name}() does not take {count} argument{'s' * (count != 1)}"

@@ -218,6 +218,11 @@ def _nodetach(cursor: Cursor, at: int) -> s.Delete:
     return _delete(cursor, at)
 
 
+def _load(cursor: Cursor, at: int) -> s.Clause:
+    message = "the server reads no files; use `cairngraph import`, or UNWIND a parameter"
+    raise cursor.fault("UnexpectedSyntax", message, at)
+
+
 def _foreach(cursor: Cursor, at: int) -> s.Foreach:
     depth = cursor.depth
     cursor.descend(expressions.SUBQUERY_LEVELS)
@@ -248,4 +253,5 @@ _CLAUSES: Final[dict[str, Callable[[Cursor, int], s.Clause]]] = {
     "DETACH": _detach,
     "NODETACH": _nodetach,
     "FOREACH": _foreach,
+    "LOAD": _load,
 }

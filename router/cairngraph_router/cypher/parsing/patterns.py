@@ -87,6 +87,9 @@ def _edge(cursor: Cursor) -> s.EdgePattern:
         cursor.expect("]")
     cursor.expect("-")
     outward = cursor.accept(">")
+    if cursor.token.key in ("{", "+", "*"):
+        message = "a number of hops goes inside the brackets, as in -[:KNOWS*1..3]->"
+        raise cursor.fault("UnexpectedSyntax", message)
     direction = s.Direction.OUT if outward else s.Direction.IN
     if inward == outward:
         direction = s.Direction.BOTH

@@ -58,6 +58,7 @@ class _Matcher:
         self._bound = set(draft.columns)
         self._used_edges: p.Columns = ()
         self._labels: dict[str, tuple[str, ...]] = {}  # of each node
+        self._places: dict[str, int] = {}  # of each node in the text
         self._links: list[_Link] = []
         self._predicates: list[s.Expression] = []
         for pattern in patterns:
@@ -79,7 +80,7 @@ class _Matcher:
     def plan(self) -> None:
         given = [name for name in self._labels if name in self._bound]
         # This also drops the rows in which the variable is null.
-        self._draft.keep(s.HasLabels(s.Variable(name), self._labels[name]) for name in given)
+        self._draft.keep(map(self._has_labels, given))
         while self._follow_an_edge() or self._start_from_an_edge() or self._start_from_a_node():
             pass
         for link in self._links:  # only shortest paths are left, and now have both their ends
@@ -90,6 +91,7 @@ class _Matcher:
     def _take_node(self, node: s.NodePattern) -> None:
         required = () if node.any_label else node.labels
         self._labels[node.name] = tuple(dict.fromkeys(self._labels.get(node.name, ()) + required))
+        self._places.setdefault(node.name, node.at)
         if node.any_label:
             tests = [s.HasLabels(s.Variable(node.name), (label,)) for label in node.labels]
             self._predicates.append(s.Logical("OR", tuple(tests)))
@@ -142,8 +144,11 @@ class _Matcher:
         return value is not None and free_variables(value) <= self._bound
 
     def _check_labels(self, name: str) -> None:
-        if labels := self._labels[name]:
-            self._draft.keep([s.HasLabels(s.Variable(name), labels)])
+        if self._labels[name]:
+            self._draft.keep([self._has_labels(name)])
+
+    def _has_labels(self, name: str) -> s.HasLabels:
+        return s.HasLabels(s.Variable(name), self._labels[name], at=self._places[name])
 
     def _add_link(self, link: _Link, start: str) -> None:
         edge, backwards = link.edge, start != link.left
