@@ -235,6 +235,9 @@ def test_the_schema_is_changed_and_listed(graph):
     assert graph.query("CREATE INDEX by_age FOR (p:P) ON (p.age)").statistics.indexes_added == 1
     unique = "CREATE CONSTRAINT one_name IF NOT EXISTS FOR (p:P) REQUIRE p.name IS UNIQUE"
     assert [graph.query(unique).statistics.constraints_added for _ in range(2)] == [1, 0]
+    for condition, details in [("=", "age = 1, by index by_age"), (">", "age > 1")]:
+        plan = graph.query(f"EXPLAIN MATCH (p:P) WHERE p.age {condition} 1 RETURN p").plan
+        assert plan[-1].details == f"(p:P) where {details}"
     assert table(graph, "SHOW INDEXES") == [
         ("by_age", "PROPERTY", "P", ["age"], None),
         (None, "VECTOR", "P", ["embedding"], 2),

@@ -77,7 +77,10 @@ def test_writes_are_in_order_and_seen_by_later_clauses(graph):
     )
     looped = "MATCH (c:C) FOREACH (i IN [1, 2] | SET c.n = i SET c.log = c.log + c.n) RETURN c.log"
     assert value(graph, looped) == [1, 2]
-    each_sees_more = "UNWIND [1, 2, 3] AS i CALL { CREATE (:M) WITH 1 AS _ MATCH (m:M) RETURN count(m) AS n } RETURN n"
+    each_sees_more = """
+        UNWIND [1, 2, 3] AS i
+        CALL { CREATE (:M) WITH 1 AS _ MATCH (m:M) RETURN count(m) AS n } RETURN n
+    """
     assert column(graph, each_sees_more) == [1, 2, 3]
     doubled = "MATCH (m:M) CREATE (:M) WITH count(*) AS old MATCH (m:M) RETURN old, count(m)"
     assert table(graph, doubled) == [(3, 6)]

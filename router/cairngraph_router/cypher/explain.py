@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Final
 
+from cairngraph.internal.v1.state_pb2 import Schema
 from cairngraph.v1.query_pb2 import PlanOperator
 from cairngraph_router.cypher import plan as p
 from cairngraph_router.cypher import syntax as s
@@ -13,10 +14,14 @@ _DETAILS_MAX_CHARACTERS: Final = 300
 _OPERATORS_MAX: Final = 5000  # so that they fit in one message
 
 
-def describe_plan(plan: p.Plan, profile: dict[int, Measure] | None) -> list[PlanOperator]:
+def describe_plan(
+    plan: p.Plan, schema: Schema, profile: dict[int, Measure] | None
+) -> list[PlanOperator]:
     operators = []
     for _, (depth, step) in zip(range(_OPERATORS_MAX), _outline(plan, 0), strict=False):
         details = _details(step).replace(p.HIDDEN, "#")
+        if isinstance(step, p.NodeScan) and (indexes := _indexes_for(step, schema)):
+            details += f", by index {' or '.join(indexes)}"
         if len(details) > _DETAILS_MAX_CHARACTERS:
             details = details[:_DETAILS_MAX_CHARACTERS] + "..."
         operator = PlanOperator(depth=depth, name=type(step).__name__, details=details)
@@ -25,6 +30,16 @@ def describe_plan(plan: p.Plan, profile: dict[int, Measure] | None) -> list[Plan
             operator.rows, operator.milliseconds = measure.rows, measure.elapsed_ns / 1e6
         operators.append(operator)
     return operators
+
+
+def _indexes_for(scan: p.NodeScan, schema: Schema) -> list[str]:
+    """Each server chooses among these for itself."""
+    fixed = {hint.key for hint in scan.hints if hint.operator in ("=", "IN")}
+    return [
+        index.name
+        for index in schema.property_indexes
+        if index.label in scan.labels and fixed.issuperset(index.properties)
+    ]
 
 
 def _outline(plan: p.Plan, first_depth: int) -> Iterator[tuple[int, p.Step]]:

@@ -33,7 +33,9 @@ async def query(context: Context, request: pb.QueryRequest) -> AsyncIterator[pb.
     if not isinstance(program, Program):
         yield await _change_schema(context, request, program)
     elif program.mode is Mode.EXPLAIN:
-        yield pb.QueryResponse(columns=program.columns, plan=describe_plan(program.plan, None))
+        async with context.reading(_read_options(request)) as transaction:
+            plan = describe_plan(program.plan, await schema.read_schema(transaction), None)
+        yield pb.QueryResponse(columns=program.columns, plan=plan)
     elif program.writes:
         for part in await _write(context, request, program):
             yield part
@@ -89,7 +91,9 @@ def _begin(
         now_ns = int.from_bytes(seed[ID_SEED_BYTES:])
     else:
         now_ns, seed = host.clock.wall_ns(), host.random.randbytes(ID_SEED_BYTES)
-    memory = Memory(request.memory_limit_bytes or QUERY_MEMORY_DEFAULT_BYTES, context.router.statements)
+    memory = Memory(
+        request.memory_limit_bytes or QUERY_MEMORY_DEFAULT_BYTES, context.router.statements
+    )
     graph = Graph(context.router.backend, transaction, memory, writes=program.writes)
     return Run(
         text=program.text,
@@ -112,7 +116,8 @@ async def _fill(parts: Parts, program: Program, run: Run) -> AsyncGenerator[pb.Q
                     yield part
                     await run.pacer.pause()
     if run.profile is not None:
-        parts.last.plan.extend(describe_plan(program.plan, run.profile))
+        current = await schema.read_schema(run.graph.transaction)
+        parts.last.plan.extend(describe_plan(program.plan, current, run.profile))
 
 
 async def _change_schema(
