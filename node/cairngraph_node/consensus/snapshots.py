@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Final
 from zlib import crc32
 
-from cairngraph.errors import CairnGraphError, FailedPrecondition, Unavailable
+from cairngraph.errors import CairnGraphError, FailedPrecondition, OutcomeUnknown, Unavailable
 from cairngraph.internal.v1.node_service_pb2 import Call, SendSnapshotRequest
 from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.cluster.link import NotLeader
@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 _CHUNK_BYTES: Final = 512 * 1024
 _RETRY_SECONDS: Final = 0.5
+_CHUNK_RESENDS_MAX: Final = 4
 _ABANDONED_SECONDS: Final = 30
 
 
@@ -74,8 +75,7 @@ class SnapshotSender:
         )
         call.send_snapshot.CopyFrom(header)  # the first chunk is empty, and only asks
         while True:
-            reply = await self._directory.call_server(server_of(recipient), call)
-            if reply.send_snapshot.complete:
+            if await self._deliver(server_of(recipient), call):
                 return
             _require_election(replica)
             chunk = _take_chunk(items)
@@ -85,6 +85,17 @@ class SnapshotSender:
             call = Call(group=replica.group, send_snapshot=header)
             call.send_snapshot.keys.extend(key for key, _ in chunk)
             call.send_snapshot.values.extend(value for _, value in chunk)
+
+    async def _deliver(self, server_id: int, call: Call) -> bool:
+        """Send one chunk, and tell whether the recipient wants no more."""
+        # A long transfer would never end if each lost connection sent it back to its start.
+        chunk = call.send_snapshot
+        for _ in range(_CHUNK_RESENDS_MAX if chunk.sequence and not chunk.last else 0):
+            try:
+                return (await self._directory.call_server(server_id, call)).send_snapshot.complete
+            except (OutcomeUnknown, Unavailable):
+                await asyncio.sleep(_RETRY_SECONDS)
+        return (await self._directory.call_server(server_id, call)).send_snapshot.complete
 
 
 @dataclass(slots=True)
@@ -110,18 +121,17 @@ class SnapshotReceiver:
         if chunk.sequence == 0:
             return await self._begin(group, chunk)
         transfer = self._transfers.get(group)
-        if not transfer or (transfer.id, transfer.sequence + 1) != (
-            chunk.transfer_id,
-            chunk.sequence,
-        ):
-            raise Unavailable("another snapshot has taken this one's place")
+        if not transfer or transfer.id != chunk.transfer_id:
+            raise FailedPrecondition("this snapshot has been given up, or another has its place")
+        if chunk.sequence <= transfer.sequence:
+            return False  # it was sent again
         items = list(zip(chunk.keys, chunk.values, strict=True))
         transfer.sequence = chunk.sequence
         transfer.checksum = _checksum(items, transfer.checksum)
         transfer.heard_ns = self._host.clock.monotonic_ns()
         if transfer.checksum != chunk.checksum:
             self._abandon(group)
-            raise Unavailable("the snapshot was damaged on its way")
+            raise FailedPrecondition("the snapshot was damaged on its way")
         transfer.store.write(items)
         if chunk.last:
             self._require_no_install(group)  # one may have begun while this made its store

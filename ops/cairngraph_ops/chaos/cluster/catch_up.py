@@ -48,6 +48,7 @@ class CatchUp:
 
 def run(root: Path, shard_mib: int) -> CatchUp:
     with running(root) as rig:
+        rig.patience_seconds += shard_mib
         return catch_up(rig, shard_mib * _MIB)
 
 

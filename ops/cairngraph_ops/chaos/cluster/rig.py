@@ -40,6 +40,7 @@ class Rig:
     def __init__(self, root: Path, log_max_bytes: int) -> None:
         self.root = root
         self.log_max_bytes = log_max_bytes
+        self.patience_seconds = _PATIENCE_SECONDS
         self.nodes: dict[int, Process] = {}
         self.retired: list[Process] = []
         self.damaged: set[Process] = set()  # each may stop, whenever it comes to read the damage
@@ -145,7 +146,7 @@ class Rig:
         """Compare the replicas. One that finds damage as it is read is rebuilt first."""
 
         def compare() -> Verification | None:
-            verification = self.engine.verify_cluster(timeout_seconds=_PATIENCE_SECONDS)
+            verification = self.engine.verify_cluster(timeout_seconds=self.patience_seconds)
             if any(replica.error for replica in verification.replicas):
                 self.heal()
                 return None
@@ -173,7 +174,7 @@ class Rig:
             raise Stuck(f"{process.name} {describe_exit(status)} for no good reason: {last_words}")
 
     def wait_for(self, what: str, check: Callable[[], T | None]) -> T:
-        deadline, reason = time.monotonic() + _PATIENCE_SECONDS, ""
+        deadline, reason = time.monotonic() + self.patience_seconds, ""
         while time.monotonic() < deadline:
             try:
                 if result := check():
@@ -183,7 +184,7 @@ class Rig:
             except CairnGraphError as error:
                 reason = f": {error}"
             time.sleep(_POLL_SECONDS)
-        raise Stuck(f"waited {_PATIENCE_SECONDS} s for {what}{reason}")
+        raise Stuck(f"waited {self.patience_seconds} s for {what}{reason}")
 
     def log_bytes(self) -> int:
         """Return the size on disk of the largest log."""
