@@ -79,3 +79,26 @@ def test_one_client_outlives_a_restart_of_everything(rig, graph):
     # Were it to sit out a growing backoff, or cling to the dead connection, this would time out.
     assert graph.get_node(before.node_id, timeout_seconds=5) == before
     assert graph.add_node(id_on_shard(2, "after")).timestamp > before.timestamp
+
+
+def test_the_past_is_the_same_after_a_restart(rig, graph):
+    source, target = graph.add_nodes([id_on_shard(1, "source"), id_on_shard(2, "target")])
+    moments = []
+    for life in range(2):
+        moments.append(graph.add_edge(source, target, "TO", {"life": life}, "edge").timestamp)
+        moments.append(graph.update_edge("edge", {"worn": True}).timestamp)
+        graph.delete_edge("edge")
+        moments.append(graph.update_node(source, {"large": bytes(1_500_000)}).timestamp)
+    graph.add_edge(source, target, "TO", {}, "edge")
+
+    def recall():
+        return [graph.traverse(source, as_of=moment).edges for moment in (*moments, None)]
+
+    before = recall()
+    rig.wait_until_trimmed()  # so that it comes from the stores, and not from the logs
+    for node in rig.nodes.values():
+        node.kill()
+    rig.heal()
+
+    assert [len(edges) for edges in before] == [1, 1, 0, 1, 1, 0, 1]
+    assert recall() == before

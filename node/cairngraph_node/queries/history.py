@@ -27,6 +27,7 @@ from cairngraph_node.storage.store import Item
 
 _PAGE_BYTES: Final = 1024 * 1024
 _READS_BETWEEN_PAUSES: Final = 500
+_BYTES_AS_ONE_READ: Final = 8 * 1024
 _SCHEMA_KEEPER: Final = 1  # every shard has the schemas, and one of them speaks for all
 
 _decode_commit: Final = msgspec.msgpack.Decoder(keys.CommitRecord).decode
@@ -39,9 +40,10 @@ class _Pacer:
         self._replica = shard.replica
         self._reads = 0
 
-    async def count_read(self) -> None:
-        self._reads += 1
-        if self._reads % _READS_BETWEEN_PAUSES == 0:
+    async def count_read(self, size_bytes: int = 0) -> None:
+        self._reads += 1 + size_bytes // _BYTES_AS_ONE_READ
+        if self._reads >= _READS_BETWEEN_PAUSES:
+            self._reads = 0
             await asyncio.sleep(0)
             if self._replica.closed:
                 raise Unavailable(f"this replica of shard {self._replica.group} has closed")
@@ -130,7 +132,7 @@ async def checksum(shard: Shard, request: ChecksumRequest) -> ChecksumResponse:
             if (int.from_bytes(key[-8:]) if ending else keys.timestamp_of(key)) <= request.through:
                 digest.update(b"%d %d %b%b" % (len(key), len(value), key, value))
                 records += 1
-        await pacer.count_read()
+        await pacer.count_read(len(value))
     return ChecksumResponse(sha256=digest.digest(), records=records)
 
 

@@ -1,9 +1,10 @@
 """Reads and writes the versions of a shard's nodes and edges, in its store and in memory."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import groupby
 from typing import Final
 
 import msgspec
@@ -24,7 +25,10 @@ from cairngraph_node.graph.tenants import Graph, Graphs
 from cairngraph_node.shard import keys
 from cairngraph_node.storage.store import Item, Store
 
-_LOAD_BATCH: Final = 5000
+_LOAD_BATCH_EDGES: Final = 5000
+# Loading leaves the event loop to the heartbeats after about this much work.
+_LOAD_TURN_BYTES: Final = 4 * 1024 * 1024
+_VERSION_COST_BYTES: Final = 1024  # even an empty version takes as long as reading this much
 _NO_METADATA: Final = encode({})
 
 
@@ -114,44 +118,47 @@ class Versions:
         """Fill the tables from the store, in place of what an earlier replica left there."""
         self.graphs.forget(self.shard)
         self.graphs.shards.add(self.shard)
-        histories = self._histories()
-        while batch := list(islice(histories, _LOAD_BATCH)):
-            edges: dict[Graph, _EdgeLives] = {}
-            for history in batch:
-                key, record = history[-1]
-                tenant, entity_id = keys.names_of(key)
-                graph = self.graphs.to_write(tenant)
-                if key[2:3] == keys.NODE:
-                    node = decode_node(record) if record else None
-                    born_at = keys.timestamp_of(history[0][0])
-                    graph.set_node(entity_id, keys.timestamp_of(key), node, born_at)
-                else:
-                    lives = edges.get(graph) or edges.setdefault(graph, _EdgeLives())
-                    lives.add(entity_id, history)
-            for graph, lives in edges.items():
-                graph.edges.add(
-                    self.shard, lives.ids, lives.heads, lives.born, lives.changed, lives.died
-                )
-            await asyncio.sleep(0)
+        edges: defaultdict[Graph, _EdgeLives] = defaultdict(_EdgeLives)
+        edge_count = turn_bytes = 0
+        # One version is held at a time, since an entity may have any number of large ones.
+        for _, history in groupby(self._scan(), lambda item: item[0][: -keys.STAMP_BYTES]):
+            born_at = 0
+            for key, record in history:
+                if not born_at:
+                    born_at, is_node = keys.timestamp_of(key), key[2:3] == keys.NODE
+                    tenant, entity_id = keys.names_of(key)
+                    graph = self.graphs.to_write(tenant)
+                if not is_node:
+                    edges[graph].add(entity_id, keys.timestamp_of(key), record)
+                turn_bytes += _VERSION_COST_BYTES + len(record)
+                if turn_bytes >= _LOAD_TURN_BYTES:
+                    turn_bytes = 0
+                    await asyncio.sleep(0)
+            if is_node:
+                node = decode_node(record) if record else None
+                graph.set_node(entity_id, keys.timestamp_of(key), node, born_at)
+            elif (edge_count := edge_count + 1) % _LOAD_BATCH_EDGES == 0:
+                self._add_edges(edges)
+        self._add_edges(edges)
 
-    def _histories(self) -> Iterator[list[Item]]:
-        """Yield all the versions of each entity, oldest first."""
-        history: list[Item] = []
-        prefix, start = b"", b""
+    def _add_edges(self, edges: "dict[Graph, _EdgeLives]") -> None:
+        for graph, lives in edges.items():
+            graph.edges.add(
+                self.shard, lives.ids, lives.heads, lives.born, lives.changed, lives.died
+            )
+        edges.clear()
+
+    def _scan(self) -> Iterator[Item]:
+        """Yield all the versions of each node and edge, oldest first."""
+        start = b""
         while True:
             for item in self._store.scan(start, GROUP_KEYS):
                 key = item[0]
                 if key[2:3] >= keys.OUTCOME:  # these and unique entries end a slot, and are many
                     start = (int.from_bytes(key[:2]) + 1).to_bytes(2)
                     break
-                if key[: -keys.STAMP_BYTES] != prefix:
-                    if history:
-                        yield history
-                    prefix, history = key[: -keys.STAMP_BYTES], []
-                history.append(item)
+                yield item
             else:
-                if history:
-                    yield history
                 return
 
 
@@ -173,17 +180,14 @@ class _EdgeLives:
     changed: list[int] = field(default_factory=list)
     died: list[int] = field(default_factory=list)
 
-    def add(self, edge_id: str, history: list[Item]) -> None:
-        alive = False
-        for key, record in history:
-            timestamp = keys.timestamp_of(key)
-            if alive:
-                self.changed[-1] = timestamp
-                self.died[-1] = NEVER if record else timestamp
-            elif record:
-                self.ids.append(edge_id)
-                self.heads.append(decode_edge_head(record))
-                self.born.append(timestamp)
-                self.changed.append(timestamp)
-                self.died.append(NEVER)
-            alive = bool(record)
+    def add(self, edge_id: str, timestamp: int, record: bytes) -> None:
+        """Take an edge's next version."""
+        if self.ids and self.ids[-1] == edge_id and self.died[-1] == NEVER:
+            self.changed[-1] = timestamp
+            self.died[-1] = NEVER if record else timestamp
+        elif record:
+            self.ids.append(edge_id)
+            self.heads.append(decode_edge_head(record))
+            self.born.append(timestamp)
+            self.changed.append(timestamp)
+            self.died.append(NEVER)
