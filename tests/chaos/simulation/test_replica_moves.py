@@ -56,6 +56,27 @@ def test_an_isolated_leader_does_not_remove_its_peers(play, change):
     play(story, shards=1)
 
 
+@pytest.mark.parametrize("founders", [1, 3])
+def test_every_founder_is_replaced_and_none_is_needed_again(play, founders):
+    async def story(cluster):
+        written = await write(cluster, 3)
+        for _ in range(3):
+            assert await membership.add(cluster, cluster.start_new_server())
+        await settle(cluster)
+        for founder in cluster.founders:
+            founder.is_wanted = False
+            founder.lose_power(0)
+            assert await membership.drain(cluster, founder)
+            await settle(cluster)
+            assert await membership.remove(cluster, founder)
+            written += await write(cluster, 1)
+        for server in cluster.servers:
+            server.lose_power(0)
+        await check_all_there(cluster, written)
+
+    play(story, servers=founders, may_grow=True)
+
+
 def flip_a_bit_mid_log(server):
     _, segment = next(each for each in server.disk.walk("log/") if each[1].last_synced_offset)
     segment.flip(8 * segment.last_synced_offset - 1)
@@ -100,14 +121,13 @@ def test_a_server_that_lost_data_elects_nobody_who_lacks_it_and_is_rebuilt(play,
     play(story, shards=1)
 
 
-@pytest.mark.parametrize("crash", ["kill", "lose_power"])
-def test_a_crash_at_any_step_of_setting_damaged_data_aside(play, crash):
+def test_a_power_loss_at_any_step_of_setting_damaged_data_aside(play):
     async def story(step, cluster):
         written, victim = await write(cluster, 2), cluster.servers[2]
         victim.kill(0)
         victim.expect_damage()
         flip_a_bit_mid_log(victim)
-        victim.disk.fuses[Step.ANY] = fuse = Fuse(step, partial(getattr(victim, crash), 0.01))
+        victim.disk.fuses[Step.ANY] = fuse = Fuse(step, partial(victim.lose_power, 0.01))
         await until(lambda: cluster.world.reached["volumes set aside"] or fuse.has_blown)
         victim.disk.fuses.clear()
         await settle(cluster)

@@ -21,6 +21,12 @@ RARE_PATHS = {
     "failed syncs",
     "full disks",
     "power losses on all servers",
+    "servers added",
+    "servers drained",
+    "servers removed",
+    "volumes wiped",
+    "damage found",
+    "volumes set aside",
 }
 
 
