@@ -12,7 +12,7 @@ from typing import Any, Final, Generic, TypeVar
 from cairngraph_ops.bench.processes import BenchError
 from cairngraph_ops.bench.systems import cairngraph, etcd, falkordb, hnswlib, pgvector
 from cairngraph_ops.bench.systems.setup import Setup
-from cairngraph_ops.bench.trials import graph, lifecycle, vectors, writes
+from cairngraph_ops.bench.trials import cypher, graph, lifecycle, vectors, writes
 from cairngraph_ops.bench.trials.sample import Sample
 from cairngraph_ops.bench.workload import Workload
 
@@ -43,9 +43,36 @@ class Row(Generic[System]):
 
 
 ROWS: Final[Sequence[Row[Any]]] = (
-    Row[graph.GraphReader](
+    Row[cypher.Querier](
         "lookup",
         "Point lookup",
+        cypher.lookup,
+        Unit.MILLISECONDS,
+        ours=cairngraph.LOADED,
+        peer=falkordb.LOADED,
+        target=0.33,
+    ),
+    Row[cypher.Querier](
+        "3-hop",
+        "3-hop with filters",
+        cypher.three_hops,
+        Unit.MILLISECONDS,
+        ours=cairngraph.LOADED,
+        peer=falkordb.LOADED,
+        target=0.5,
+    ),
+    Row[cypher.Querier](
+        "group-by",
+        "Group by over every edge",
+        cypher.group_by,
+        Unit.MILLISECONDS,
+        ours=cairngraph.LOADED,
+        peer=falkordb.LOADED,
+        target=5,
+    ),
+    Row[graph.GraphReader](
+        "get-node",
+        "Point lookup with get_node",
         graph.lookup,
         Unit.MILLISECONDS,
         ours=cairngraph.LOADED,
@@ -53,8 +80,8 @@ ROWS: Final[Sequence[Row[Any]]] = (
         target=0.33,
     ),
     Row[graph.GraphReader](
-        "3-hop",
-        "3-hop reach",
+        "traverse",
+        "3-hop reach with traverse",
         graph.reach,
         Unit.MILLISECONDS,
         ours=cairngraph.LOADED,
@@ -124,10 +151,10 @@ ROWS: Final[Sequence[Row[Any]]] = (
         peer=falkordb.LOADED,
         target=2,
     ),
-    Row[graph.GraphReader](
+    Row[cypher.Querier](
         "cluster-3-hop",
-        "3-hop reach on 3 nodes and 4 shards",
-        graph.reach,
+        "3-hop with filters on 3 nodes and 4 shards",
+        cypher.three_hops,
         Unit.MILLISECONDS,
         ours=cairngraph.CLUSTER_WITH_GRAPH,
         peer=cairngraph.LOADED,

@@ -105,6 +105,29 @@ class Workload:
             seen = seen | frontier
         return sorted(node_ids(seen - {origin}))
 
+    def count_filtered_ends(self, start: int, *, repeating_edges: bool) -> int:
+        """How many nodes end a path of three edges that passes the filters of the `3-hop` row."""
+        targets = self.targets
+        return len(
+            {
+                targets[third]
+                for first in self._edges_of(start)
+                if self.weights[first] > 0.2 and self.ages[targets[first]] > 30
+                for second in self._edges_of(targets[first])
+                if self.scores[targets[second]] < 0.7
+                for third in self._edges_of(targets[second])
+                # With no loops, only the first and the third can be one edge.
+                if self.categories[targets[third]] < 50 and (repeating_edges or third != first)
+            }
+        )
+
+    def edges_by_target_category(self) -> list[tuple[int, int, float]]:
+        """Each category in order, with the count and the mean weight of the edges into it."""
+        categories = self.categories[self.targets]
+        counts, totals = np.bincount(categories), np.bincount(categories, self.weights)
+        pairs = enumerate(zip(counts.tolist(), totals.tolist(), strict=True))
+        return [(category, count, total / count) for category, (count, total) in pairs if count]
+
     def similarity(self, node: str, query: Vectors) -> float:
         return float(self.vectors[_row(node)] @ query)
 
@@ -127,8 +150,11 @@ class Workload:
         return set(node_ids((best if rows is None else rows[best]).tolist()))
 
     def _targets_of(self, row: int) -> list[int]:
-        targets: list[int] = self.targets[self._offsets[row] : self._offsets[row + 1]].tolist()
+        targets: list[int] = self.targets[self._edges_of(row)].tolist()
         return targets
+
+    def _edges_of(self, row: int) -> range:
+        return range(self._offsets[row], self._offsets[row + 1])
 
     @cached_property
     def _offsets(self) -> Integers:

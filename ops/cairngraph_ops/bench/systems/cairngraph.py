@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -31,8 +31,15 @@ _EDGES_PER_BATCH: Final = 10_000
 _UNINDEXED_GAUGE: Final = "cairngraph_vectors_unindexed"
 _POLL_SECONDS: Final = 0.25
 
+_NEIGHBOURS: Final = f"""
+    CALL db.vector.search('N', $query, {TOP_K}) YIELD node
+    OPTIONAL MATCH (node)-[:E]->(next)
+    RETURN node.id, collect(DISTINCT next.id)"""
+
 
 class CairnGraph:
+    repeats_edges = False
+
     def __init__(self, site: Site, launch: Launcher) -> None:
         self._launch = launch
         self._data = site.directory / "data"
@@ -52,15 +59,18 @@ class CairnGraph:
         self._running.close()
 
     def load(self, workload: Workload, *, with_vectors: bool) -> None:
+        self._engine.query("CREATE INDEX FOR (a:N) ON (a.id)")
         embedded = len(workload.vectors) if with_vectors else 0
         for rows in (
             *_slices(0, embedded, _NODES_PER_BATCH),
             *_slices(embedded, workload.node_count, _NODES_PER_BATCH),
         ):
+            ids = node_ids(range(rows.start, rows.stop))
             self._engine.add_nodes(
-                node_ids(range(rows.start, rows.stop)),
+                ids,
                 "N",
                 {
+                    "id": ids,
                     "age": workload.ages[rows],
                     "cat": workload.categories[rows],
                     "score": workload.scores[rows],
@@ -119,7 +129,10 @@ class CairnGraph:
 
     def lookup(self, node_id: str) -> Mapping[str, object]:
         node = self._engine.get_node(node_id)
-        return node.properties if node else {}
+        return {name: node.properties[name] for name in ("age", "cat", "score")} if node else {}
+
+    def query(self, statement: str, **parameters: object) -> Sequence[Sequence[Any]]:
+        return [list(row.values()) for row in self._engine.query(statement, parameters)]
 
     def reach(self, node_id: str) -> Sequence[str]:
         return self._engine.traverse(node_id, "E", max_hops=HOPS, ids_only=True).node_ids
@@ -136,15 +149,7 @@ class CairnGraph:
         return _pairs(self._engine.vector_search(query, TOP_K, "N", filters, ids_only=True))
 
     def nearest_with_neighbours(self, query: Vectors) -> Mapping[str, Sequence[str]]:
-        async def search_then_walk() -> Mapping[str, Sequence[str]]:
-            engine = self._async_engine
-            hits = [h.node_id for h in await engine.vector_search(query, TOP_K, "N", ids_only=True)]
-            # Sent together, the walks share one round trip.
-            walks = await asyncio.gather(*(engine.traverse(h, "E", ids_only=True) for h in hits))
-            return {hit: walk.node_ids for hit, walk in zip(hits, walks, strict=True)}
-
-        # `Runner.run` would install a signal handler on every call, inside the timing.
-        return self.loop.get_loop().run_until_complete(search_then_walk())
+        return {row[0]: row[1] for row in self.query(_NEIGHBOURS, query=query)}
 
     async def write(self, key: str, properties: Properties) -> None:
         await self._async_engine.add_node(key, ["W"], properties)

@@ -41,6 +41,8 @@ _NEIGHBOURS: Final = """
 
 
 class FalkorDB:
+    repeats_edges = True
+
     def __init__(self, site: Site, stack: ExitStack) -> None:
         import falkordb.asyncio
 
@@ -155,16 +157,16 @@ class FalkorDB:
         self.wait_for_indexes()
 
     def count_graph(self) -> tuple[int, int]:
-        [[nodes]] = self._read("MATCH (a:N) RETURN count(a)")
-        [[edges]] = self._read("MATCH ()-[e:E]->() RETURN count(e)")
+        [[nodes]] = self.query("MATCH (a:N) RETURN count(a)")
+        [[edges]] = self.query("MATCH ()-[e:E]->() RETURN count(e)")
         return nodes, edges
 
     def lookup(self, node_id: str) -> Mapping[str, object]:
-        [[age, category, score]] = self._read(_LOOKUP, id=node_id)
+        [[age, category, score]] = self.query(_LOOKUP, id=node_id)
         return {"age": age, "cat": category, "score": score}
 
     def reach(self, node_id: str) -> Sequence[str]:
-        [[joined]] = self._read(_REACH, id=node_id)
+        [[joined]] = self.query(_REACH, id=node_id)
         return _split(joined)
 
     def set_effort(self, candidates: int) -> None:
@@ -183,15 +185,15 @@ class FalkorDB:
         )
 
     def count_written(self) -> int:
-        [[count]] = self._read("MATCH (a:W) RETURN count(a)")
+        [[count]] = self.query("MATCH (a:W) RETURN count(a)")
         return int(count)
 
     def _search(self, query: Vectors, ending: str) -> Any:
-        return self._read(
+        return self.query(
             _NEAREST + ending, candidates=self._candidates, query=_as_parameter(query)
         )
 
-    def _read(self, statement: str, **parameters: object) -> Any:
+    def query(self, statement: str, **parameters: object) -> Any:
         return self._graph.ro_query(statement, parameters or None).result_set
 
 
