@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
 from cairngraph.errors import InvalidArgument
 from cairngraph.limits import FILTER_MAX_DEPTH, FILTER_MAX_TERMS, VALUE_MAX_DEPTH
@@ -23,8 +23,7 @@ _NUMBERS: Final = (int, float)
 _SCALARS: Final = (type(None), bool, int, float, str, bytes)
 
 
-@dataclass(frozen=True, slots=True)
-class Path:
+class Path(NamedTuple):
     """Where in a node a value is found."""
 
     keys: tuple[str, ...]

@@ -4,6 +4,7 @@ A row holds what its node or edge has now, or is UNREAD: never read, written sin
 """
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Final
 
 import numpy as np
@@ -49,10 +50,12 @@ class Columns:
         numbers, size = np.array(rows, np.intp), max(rows, default=0) + 1
         for path, column in self._by_path.items():
             _grow(column, size)
-            unread = (column.kinds[numbers] == UNREAD).nonzero()[0].tolist()
-            found = {rows[place]: path.read(records[place]) for place in unread}
-            small = {row: value for row, value in found.items() if not large_bytes(value)}
-            column.put(np.array(list(small), np.intp), Values.of(list(small.values())))
+            places = (column.kinds[numbers] == UNREAD).nonzero()[0]
+            found = [path.read(records[place]) for place in places.tolist()]
+            if not _OF_ANY_SIZE.isdisjoint(map(type, found)):
+                small = [not large_bytes(value) for value in found]
+                places, found = places[small], list(compress(found, small))
+            column.put(numbers[places], Values.of(found))
 
     def forget(self, rows: Numbers) -> None:
         for column in self._by_path.values():

@@ -1,19 +1,20 @@
 """Reads one property of many nodes or edges: from its column, and what that lacks from a store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Final
 
 import numpy as np
 
 from cairngraph.values import Value
 from cairngraph_core.model.filters import Path
-from cairngraph_core.model.records import Record
+from cairngraph_core.model.records import Record, decode_edge, decode_node
 from cairngraph_node.graph.arrays import Numbers
 from cairngraph_node.graph.columns import large_bytes
 from cairngraph_node.graph.edges import EdgeTable
 from cairngraph_node.graph.nodes import NodeTable
 from cairngraph_node.graph.values import UNREAD, Values
 from cairngraph_node.queries.view import View
+from cairngraph_node.shard import keys
 
 LARGE_MAX_BYTES: Final = 4 * 1024 * 1024
 _DECODED_AT_ONCE: Final = 250
@@ -39,24 +40,39 @@ async def read_property(
 async def _fetch(
     view: View, table: NodeTable | EdgeTable, rows: list[int], path: Path
 ) -> tuple[dict[int, Value], int]:
-    read: Callable[[int], Record | None] = (
-        view.node_at if isinstance(table, NodeTable) else view.edge_at
-    )
     found: dict[int, Value] = {}
     size = 0
     for start in range(0, len(rows), _DECODED_AT_ONCE):
         if start:
             await view.pause()
         settled: dict[int, Record] = {}
-        changed_at = table.changed_at
-        for row in rows[start : start + _DECODED_AT_ONCE]:
-            record = read(row)
-            assert record is not None, "only what the view has is asked about"
+        for row, record, is_settled in _records(
+            view, table, rows[start : start + _DECODED_AT_ONCE]
+        ):
             value = found[row] = path.read(record)
-            if changed_at.item(row) <= view.timestamp:
+            if is_settled:
                 settled[row] = record
             size += large_bytes(value)
             if size > LARGE_MAX_BYTES:
                 return found, size
         table.columns.fill(list(settled), list(settled.values()))
     return found, size
+
+
+def _records(
+    view: View, table: NodeTable | EdgeTable, rows: list[int]
+) -> Iterator[tuple[int, Record, bool]]:
+    """Yield each row with the record that the view has, and whether that is its latest."""
+    decode: Callable[[bytes], Record]
+    if isinstance(table, NodeTable):
+        kind, decode, shards = keys.NODE, decode_node, table.shard[rows]
+    else:
+        kind, decode, shards = keys.EDGE, decode_edge, table.rows["shard"][rows]
+    known = table.ids[rows].tolist(), shards.tolist(), table.changed_at[rows].tolist()
+    tenant, timestamp = view.tenant, view.timestamp
+    for row, entity_id, shard, changed_at in zip(rows, *known, strict=True):
+        versions = view.shards[shard].state.versions
+        if changed_at <= timestamp:
+            yield row, decode(versions.written_at(kind, tenant, entity_id, changed_at)), True
+        else:
+            yield row, decode(versions.read(kind, tenant, entity_id, timestamp)[1]), False

@@ -50,6 +50,11 @@ class Versions:
             return keys.timestamp_of(item[0]), item[1]
         return 0, b""
 
+    def written_at(self, kind: bytes, tenant: str, entity_id: str, timestamp: int) -> bytes:
+        """Return a record by the time at which it was written, which is quicker than `read`."""
+        key = keys.entity(kind, tenant, entity_id) + keys.stamp(timestamp, live=True)
+        return self._store.get(key) or b""
+
     def node(self, tenant: str, node_id: str, timestamp: int = keys.LATEST) -> NodeRecord | None:
         _, record = self.read(keys.NODE, tenant, node_id, timestamp)
         return decode_node(record) if record else None

@@ -48,7 +48,10 @@ def _operand(value: Value) -> Value:
 
 
 def _list(value: Value) -> Value:
-    _require(type(value) is list and size_of(value, _LIST_MAX_BYTES) <= _LIST_MAX_BYTES)
+    _require(type(value) is list)
+    if len(value) == 1:  # as for most searches of an index, and quicker to judge
+        return [_operand(value[0])]
+    _require(size_of(value, _LIST_MAX_BYTES) <= _LIST_MAX_BYTES)
     return value
 
 

@@ -1,19 +1,20 @@
 """Puts together the partial aggregates of all the batches."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain, count
 from typing import Final
 
 from cairngraph.errors import CairnGraphError
 from cairngraph_core.cypher import functions
-from cairngraph_core.cypher.values import Value, grouping_key, size_of
+from cairngraph_core.cypher.values import Node, Relationship, Value, grouping_key, size_of
 from cairngraph_core.model import pipelines as pipe
 from cairngraph_router.cypher.pipeline import Stage
 from cairngraph_router.cypher.pushdown.batches import rows_of, values_of
 from cairngraph_router.cypher.pushdown.step import Merger, Shipment
-from cairngraph_router.cypher.run import Batch, Row, in_batches
+from cairngraph_router.cypher.run import BATCH_ROWS, Batch, Row, in_batches
 
 _ENTRY_BYTES: Final = 100  # of a dictionary's entry, or of an accumulator
-_OWN_KEYS: Final = frozenset((str, int))
+_OWN_KEYS: Final = frozenset((str, int, type(None), Node, Relationship))  # for grouping
 
 
 class Groups:
@@ -46,18 +47,19 @@ class Groups:
         return in_batches((*key, *rest) for key, *rest in zip(self._keys, *results, strict=True))
 
     def _number(self, keys: Batch) -> list[int]:
-        known, numbers = len(self._keys), []
-        for key in keys:
-            number = self._numbers.setdefault(tuple(map(grouping_key, key)), len(self._keys))
-            if number == len(self._keys):
-                self._keys.append(key)
-            numbers.append(number)
-        if fresh := self._keys[known:]:
+        identities: Sequence[Hashable] = keys
+        if not _OWN_KEYS.issuperset(map(type, chain.from_iterable(keys))):
+            identities = [tuple(map(grouping_key, key)) for key in keys]
+        numbers = self._numbers
+        pairs = zip(identities, keys, strict=True)
+        if fresh := {identity: key for identity, key in pairs if identity not in numbers}:
             overhead = _ENTRY_BYTES * len(fresh) * (1 + len(self._totals))
-            self._stage.hold(overhead + size_of(fresh, self._stage.run.memory.limit))
+            self._stage.hold(overhead + size_of([*fresh.values()], self._stage.run.memory.limit))
+            numbers.update(zip(fresh, count(len(numbers))))
+            self._keys += fresh.values()
             for totals in self._totals:
                 totals.grow(len(fresh))
-        return numbers
+        return list(map(numbers.__getitem__, identities))
 
 
 class _Totals:
@@ -73,22 +75,21 @@ class _Totals:
         self._accumulators: list[functions.Accumulator] = []
         self._seen: set[tuple[int, Hashable]] = set()
 
-    def grow(self, count: int) -> None:
-        self._accumulators += [self._function.start() for _ in range(count)]
+    def grow(self, groups: int) -> None:
+        self._accumulators += [self._function.start() for _ in range(groups)]
 
     async def merge(self, numbers: list[int], partial: pipe.Partial) -> None:
         run, accumulators = self._stage.run, self._accumulators
         for number, state in zip(numbers, partial.states, strict=False):
             accumulators[number].merge(state)
-        if not partial.values:
-            return
-        values = values_of(partial.values, self._merger.kind, run.graph)
-        for entries in in_batches(
-            zip(map(numbers.__getitem__, partial.groups), values, strict=True)
-        ):
+        for start in range(0, len(partial.values), BATCH_ROWS):
+            some = slice(start, start + BATCH_ROWS)
+            groups = list(map(numbers.__getitem__, partial.groups[some]))
+            values = values_of(partial.values[some], self._merger.kind, run.graph)
             if self._merger.call.distinct:
-                entries = self._unseen(entries)
-                self._stage.hold(_ENTRY_BYTES * len(entries))
+                entries = self._unseen(groups, values)
+            else:
+                entries = list(zip(groups, values, strict=True))
             if self._merger.call.distinct or self._function.keeps_values:
                 self._stage.hold(size_of([value for _, value in entries], run.memory.limit))
             for number, value in entries:
@@ -96,13 +97,12 @@ class _Totals:
             if run.pacer.is_due():
                 await run.pacer.pause()
 
-    def _unseen(self, entries: list[tuple[int, Value]]) -> list[tuple[int, Value]]:
-        seen, fresh = self._seen, []
-        for entry in entries:
-            key = entry if type(entry[1]) in _OWN_KEYS else (entry[0], grouping_key(entry[1]))
-            if key not in seen:
-                seen.add(key)
-                fresh.append(entry)
+    def _unseen(self, numbers: list[int], values: list[Value]) -> list[tuple[int, Value]]:
+        keys = values if _OWN_KEYS.issuperset(map(type, values)) else map(grouping_key, values)
+        entries = dict(zip(zip(numbers, keys, strict=True), values, strict=True))
+        fresh = [(key[0], value) for key, value in entries.items() if key not in self._seen]
+        self._seen.update(entries)
+        self._stage.hold(_ENTRY_BYTES * len(fresh))
         return fresh
 
     def results(self) -> Iterator[Value]:
