@@ -47,7 +47,7 @@ def add_users(engine, count):
 
 
 def refuses(engine, email):
-    with pytest.raises(errors.ConstraintViolation, match="one_email"):
+    with pytest.raises(errors.ConstraintViolation, match=f"one_email.*email = '{email}'"):
         engine.add_node(labels=["User"], properties={"email": email})
 
 
@@ -163,7 +163,7 @@ def test_a_value_is_free_again_once_its_node_gives_it_up(engine):
 def test_a_constraint_that_the_data_breaks_is_not_created(engine):
     add_users(engine, 1500)
     engine.add_node("twin", ["User"], {"email": "u7@x"})
-    with pytest.raises(errors.ConstraintViolation, match=r"not created.*'u7@x'"):
+    with pytest.raises(errors.ConstraintViolation, match=r"email = 'u7@x'.*not created"):
         engine.query(UNIQUE)
     assert schema(engine) == []
     engine.delete_node("twin")

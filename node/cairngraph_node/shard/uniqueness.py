@@ -14,8 +14,8 @@ def find_violation(tenant: str, part: Part, versions: Versions) -> CairnGraphErr
         released = {(entry.id, entry.node_id) for entry in entries.released}
         claimed: dict[str, str] = {}
         for entry in entries.claimed:
-            if (rival := claimed.setdefault(entry.id, entry.node_id)) != entry.node_id:
-                return _violation(entries.constraint, entry.node_id, rival)
+            if claimed.setdefault(entry.id, entry.node_id) != entry.node_id:
+                return _violation(entries.constraint, entry.node_id, "two would")
             since, stored = versions.read(keys.UNIQUE, tenant, entry.id)
             holder = stored.decode()
             if holder in ("", entry.node_id) or (entry.id, holder) in released:
@@ -26,7 +26,7 @@ def find_violation(tenant: str, part: Part, versions: Versions) -> CairnGraphErr
                     f"node {holder!r} took a unique value after the transaction began; run the"
                     " transaction again"
                 )
-            return _violation(entries.constraint, entry.node_id, holder)
+            return _violation(entries.constraint, entry.node_id, f"node {holder!r} has it")
     return None
 
 
@@ -44,10 +44,6 @@ def entry_changes(tenant: str, part: Part, versions: Versions) -> Iterator[tuple
                 yield entry.id, b""
 
 
-def _violation(constraint: PropertyIndex, node_id: str, holder: str) -> ConstraintViolation:
-    return ConstraintViolation(
-        f"constraint {constraint.name!r} does not let {constraint.label} nodes {holder!r} and"
-        f" {node_id!r} have the same {' and '.join(constraint.properties)}",
-        field=constraint.properties[0],
-        entity_id=node_id,
-    )
+def _violation(constraint: PropertyIndex, node_id: str, reason: str) -> ConstraintViolation:
+    """A shard has only a hash of the value. The router, which has the node, adds the rest."""
+    return ConstraintViolation(reason, field=constraint.name, entity_id=node_id)

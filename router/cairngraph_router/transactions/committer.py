@@ -30,6 +30,7 @@ from cairngraph_core.model.slots import ID_SEED_BYTES, shard_of
 from cairngraph_core.tasks import Backoff
 from cairngraph_router.access.grants import Access
 from cairngraph_router.transactions.transaction import Backend, Transaction
+from cairngraph_router.transactions.uniqueness import complete_violation
 
 T = TypeVar("T")
 Answer: TypeAlias = Callable[[int], T]  # makes a response from the commit's timestamp
@@ -156,6 +157,8 @@ class Committer:
                 part.agent_metadata = metadata
                 part.key_id = request.access.key_id
             verdict = (await self._directory.call_leader(call, request.doubt)).commit
+            if verdict.refusal.kind == ConstraintViolation.kind:
+                complete_violation(verdict.refusal, schema, buffer.nodes, buffer.backfill)
             if not verdict.HasField("later_schema"):
                 return verdict
             self._backend.learn(transaction.tenant, verdict.later_schema)

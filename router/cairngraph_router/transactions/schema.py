@@ -34,7 +34,6 @@ from cairngraph_router.transactions.committer import Answer, Request
 from cairngraph_router.transactions.transaction import Transaction
 
 _NODES_PER_CHUNK: Final = 1000
-_SHOWN_MAX: Final = 100  # characters of a value
 
 
 async def read_schema(transaction: Transaction) -> Schema:
@@ -147,16 +146,14 @@ async def _establish(router: Router, tenant: str, constraint: PropertyIndex) -> 
     snapshot = await Transaction(router.backend, tenant).snapshot()
     async for nodes in snapshot.nodes(Filter(label=constraint.label)):
         for start in range(0, len(nodes), _NODES_PER_CHUNK):
-            chunk = {node.id: node for node in nodes[start : start + _NODES_PER_CHUNK]}
-            enter = partial(_enter, constraint, list(chunk), snapshot.timestamp)
+            chunk = [node.id for node in nodes[start : start + _NODES_PER_CHUNK]]
+            enter = partial(_enter, constraint, chunk, snapshot.timestamp)
             try:
                 await _commit(router, tenant, enter)
             except ConstraintViolation as violation:
                 await _change_schema(router, tenant, abandon)
-                held = chunk[violation.entity_id].record.properties
-                shown = ", ".join(f"{held[name]!r:.{_SHOWN_MAX}}" for name in constraint.properties)
                 raise ConstraintViolation(
-                    f"the constraint was not created, because {violation.message}: {shown}",
+                    f"{violation.message}; so the constraint was not created",
                     field=violation.field,
                     entity_id=violation.entity_id,
                 ) from None

@@ -7,10 +7,11 @@ nodes on different shards that want one value meet on the shard of its entry.
 
 from collections.abc import Callable
 from hashlib import sha256
-from typing import Any
+from typing import Any, Final
 
 from cairngraph.internal.v1.log_pb2 import Part, UniqueEntries
 from cairngraph.internal.v1.state_pb2 import PropertyIndex, Schema
+from cairngraph.v1.error_pb2 import ErrorDetail
 from cairngraph.values import Vector
 from cairngraph_core.model.records import NodeRecord, encode
 from cairngraph_core.model.slots import shard_of, slot_of
@@ -18,6 +19,8 @@ from cairngraph_router.routing.entities import Version
 from cairngraph_router.transactions.changes import Changes
 
 Backfill = dict[int, list[Version[NodeRecord]]]  # stored nodes to enter, by constraint id
+
+_SHOWN_MAX: Final = 100  # characters of a value
 
 
 def fill_entries(
@@ -44,6 +47,21 @@ def fill_entries(
                 by_shard[shard] = part_of(shard).unique_entries.add(constraint=constraint)
             changes = by_shard[shard].claimed if entry in after else by_shard[shard].released
             changes.add(id=entry_id, node_id=node_id)
+
+
+def complete_violation(
+    refusal: ErrorDetail, schema: Schema, nodes: Changes[NodeRecord], backfill: Backfill
+) -> None:
+    """Put the value in a shard's refusal, whose `field` is the constraint's name."""
+    constraint = next(index for index in schema.property_indexes if index.name == refusal.field)
+    claimants = (*nodes.versions(), *backfill.get(constraint.id, ()))
+    held = next(node.record.properties for node in claimants if node.id == refusal.entity_id)
+    values = " and ".join(f"{key} = {held[key]!r:.{_SHOWN_MAX}}" for key in constraint.properties)
+    refusal.field = constraint.properties[0]
+    refusal.message = (
+        f"constraint {constraint.name!r} lets only one {constraint.label} node have {values}, and"
+        f" {refusal.message}"
+    )
 
 
 def _entries(
