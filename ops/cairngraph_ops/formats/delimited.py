@@ -14,8 +14,7 @@ from cairngraph.temporal import Temporal
 from cairngraph.values import Value
 from cairngraph_ops.formats import tagged
 
-# Every delimiter that a reader may guess is quoted, and so are spaces that it may take for layout.
-_NEEDS_QUOTES: Final = re.compile(r'[",;|\t\r\n]|\A\s|\s\Z|\A\Z')
+_SPECIAL: Final = re.compile(r'[",;|\t\r\n]')
 
 
 def cell_text(value: Value) -> str:
@@ -41,4 +40,6 @@ def row_text(cells: Iterable[str | None], delimiter: str) -> str:
 
 
 def _quoted(cell: str) -> str:
-    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell
+    # Every delimiter that a reader may guess is quoted, and spaces that it may take for layout.
+    is_plain = cell and cell == cell.strip() and not _SPECIAL.search(cell)
+    return cell if is_plain else '"' + cell.replace('"', '""') + '"'
