@@ -17,7 +17,7 @@ _VALUE_BYTES: Final = 64 * 1024
 _LARGE_SHARDS: Final = (1, 2)
 _FOLLOWER: Final = 1  # the preferred leader of neither
 # RocksDB's write buffers for two shards, and its block cache. It does not depend on their size.
-GROWTH_MAX_BYTES: Final = 256 * _MIB
+GROWTH_MAX_BYTES: Final = 192 * _MIB
 
 
 @dataclass(frozen=True, slots=True)

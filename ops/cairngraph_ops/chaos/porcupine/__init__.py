@@ -17,7 +17,7 @@ from typing import Final
 
 import msgspec
 
-_SOURCES: Final = ("go.mod", "main.go")
+_SOURCES: Final = ("go.mod", "go.sum", "main.go")
 _BUILD_MAX_SECONDS: Final = 240
 
 
@@ -73,7 +73,7 @@ def _build(sources: Mapping[str, bytes], driver: Path) -> None:
         for name, source in sources.items():
             Path(scratch, name).write_bytes(source)
         result = subprocess.run(
-            [go, "build", "-mod=mod", "-buildvcs=false", "-o", "driver", "."],
+            [go, "build", "-buildvcs=false", "-o", "driver", "."],
             cwd=scratch,
             capture_output=True,
             text=True,
