@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import pytest
+
 from cairngraph_node.consensus.replica import Replica
 from cairngraph_node.shard import state
 from cairngraph_node.storage.log import Log
@@ -19,15 +21,17 @@ def first_run_to_show(kind, **outline):
     raise AssertionError(f"no schedule shows a {kind}")
 
 
-def test_an_acknowledgement_before_the_sync_is_caught(monkeypatch):
+@pytest.mark.parametrize("servers", [1, 3])
+def test_an_acknowledgement_before_the_sync_is_caught(monkeypatch, servers):
     with monkeypatch.context() as patch:
         patch.setattr(Log, "when_synced", lambda log, callback: callback())
         plan = first_run_to_show(
             "lost write",
-            shape=Shape(servers=3, shards=1),
+            shape=Shape(servers, shards=1),
             workloads=("inserts",),
-            faults=("slow_disk", "slow_disk", "lose_all_power"),
-            fault_pause_seconds=0.6,
+            faults=("slow_disk",) * (2 * servers - 1) + ("lose_all_power",),
+            fault_pause_seconds=0.2,
+            clients=2,
             client_pause_seconds=0.02,
             seconds=2,
         )
@@ -43,12 +47,13 @@ def test_a_read_from_a_deposed_leader_is_caught(monkeypatch):
         patch.setattr(Replica, "confirm", confirm_without_a_quorum)
         plan = first_run_to_show(
             "not linearizable",
-            shape=Shape(servers=3, shards=1, routers=2),
+            shape=Shape(servers=3, shards=1, routers=3),
             workloads=("registers",),
-            clients=4,
-            client_pause_seconds=0.05,
+            clients=24,
+            client_pause_seconds=0.3,
             faults=("split_brain",),
             fault_pause_seconds=1,
+            seconds=4,
         )
     assert run_schedule(plan).verdict.anomalies == []
 
@@ -56,14 +61,23 @@ def test_a_read_from_a_deposed_leader_is_caught(monkeypatch):
 def test_a_skipped_validation_is_caught(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(state, "find_objection", lambda *_: None)
-        plan = first_run_to_show("wrong total", workloads=("bank",), client_pause_seconds=0.02)
+        plan = first_run_to_show(
+            "wrong total",
+            shape=Shape(servers=1, shards=2),
+            workloads=("bank",),
+            clients=4,
+            client_pause_seconds=0.01,
+            faults=("slow_disk",),
+            seconds=1,
+        )
     assert run_schedule(plan).verdict.anomalies == []
 
 
 def test_a_failing_seed_is_named_and_fails_again_in_the_same_way(monkeypatch):
     monkeypatch.setattr(state, "find_objection", lambda *_: None)
     said = []
-    seed = next(seed for seed in range(100) if simulate(1, seed, said.append).failed_seeds)
+    seeds = (seed for seed in range(500) if Plan.of(seed).workloads == ("bank",))
+    seed = next(seed for seed in seeds if simulate(1, seed, said.append).failed_seeds)
     said, said_again = [], []
     simulate(1, seed, said.append)
     simulate(1, seed, said_again.append)

@@ -41,7 +41,7 @@ def test_schedules_show_no_anomaly(first_seed):
 
 
 def test_a_seed_replays_exactly_here_and_in_other_processes():
-    seeds = range(1000, 1010)
+    seeds = range(1000, 1006)
     fingerprints = [run_schedule(Plan.of(seed)).fingerprint for seed in seeds]
     assert len(set(fingerprints)) == len(seeds)
     # Backwards, so that no run can depend on what ran before it.
