@@ -26,6 +26,7 @@ from cairngraph_node.storage.store import Store
 
 TICK_SECONDS: Final = 0.1
 _ELECTION_TICKS: Final = (8, 14)
+_STALL_TICKS: Final = 50
 _APPLY_MAX_BYTES: Final = 64 * 1024  # for one turn of the event loop
 _BACKLOG_MAX_ENTRIES: Final = 8192
 _BACKLOG_MAX_BYTES: Final = 32 * 1024 * 1024
@@ -87,6 +88,7 @@ class Replica:
         self._alone = self._is_only_voter()
         self._durable_term = self.term
         self._unsynced = 0  # Readys that wait for the log
+        self._ticks_unsynced = 0  # for which one has waited, since any was synced
         self._scheduled = False
         self._ticks = self._election_ticks = 0
         self._proposals: list[tuple[bytes, asyncio.Future[Any]]] = []
@@ -112,6 +114,11 @@ class Replica:
     def is_overloaded(self) -> bool:
         """Whether so much is waiting to be applied that it should be given nothing new."""
         return len(self._in_log) > _BACKLOG_MAX_ENTRIES or self._backlog_bytes > _BACKLOG_MAX_BYTES
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether its disk seems to hang. It applies nothing then, yet its heartbeats go on."""
+        return self._ticks_unsynced > _STALL_TICKS
 
     def require_leadership(self) -> int:
         """Return the term in which this replica leads."""
@@ -178,6 +185,7 @@ class Replica:
         if self._ticks % _ELECTION_TICKS[1] == 0:
             self._election_ticks = self._around.host.random.randrange(*_ELECTION_TICKS)
         self._ticks += 1
+        self._ticks_unsynced += bool(self._unsynced)
         self.engine.tick(self._election_ticks)
         self.schedule()
 
@@ -256,6 +264,7 @@ class Replica:
     def _on_synced(self, number: int, term: int, messages: list[Message]) -> None:
         if not self.closed:
             self._unsynced -= 1
+            self._ticks_unsynced = 0
             self._durable_term = term
             self.engine.report_persisted(number)
             self._send(messages)

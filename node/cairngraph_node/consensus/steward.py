@@ -60,7 +60,9 @@ class Steward:
         while True:
             await asyncio.sleep(_ROUND_SECONDS)
             for replica in self._replicas:
-                if replica.leading_term:
+                if replica.is_stalled and replica.engine.role()[2]:
+                    self._give_way(replica)
+                elif replica.leading_term:
                     self._tend(replica)
                 elif is_removed(replica.group, replica.id, self._directory.reports):
                     await self._replicas.drop(replica, self._forget)
@@ -84,6 +86,13 @@ class Steward:
                 _hand_over(replica, heir)
                 offered = True
         return offered
+
+    def _give_way(self, replica: Replica) -> None:
+        tenure, now_ns = self._tenure(replica), self._clock.monotonic_ns()
+        if now_ns >= tenure.hand_over_at_ns and (heir := self._situation(replica).heir()):
+            tenure.hand_over_at_ns = now_ns + _NEXT_HAND_OVER_NS
+            logger.warning("the disk has not synced group %d for seconds", replica.group)
+            _hand_over(replica, heir)
 
     def _tend(self, replica: Replica) -> None:
         tenure, now_ns = self._tenure(replica), self._clock.monotonic_ns()

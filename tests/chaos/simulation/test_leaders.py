@@ -97,6 +97,21 @@ def test_a_read_of_one_node_sees_a_write_whose_timestamp_is_earlier_than_one_ack
     play(story)
 
 
+@pytest.mark.parametrize("group", [META_GROUP, 1], ids=["timestamps", "shard"])
+def test_a_leader_whose_disk_hangs_gives_way(play, group):
+    async def story(cluster):
+        client, stuck = cluster.client(), cluster.leader(group)
+        stuck.machine.work_seconds = 10**6  # while its heartbeats go on
+        for _ in range(30):
+            await client.add_node()
+            await asyncio.sleep(1)
+        assert cluster.leader(group) is not stuck
+        stuck.machine.work_seconds = 0.001
+        stuck.lose_power(0)
+
+    play(story, shards=1)
+
+
 @pytest.mark.parametrize(
     "errors_in_hours", [(0, 0, 0, 0), (0, 1, 0, 0), (1, -1, -1, 0), (0, 1, -1, 1), (-1, 0, 1, -1)]
 )
