@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from cairngraph import errors
 
 if TYPE_CHECKING:
+    from cairngraph._access_results import ApiKey, NewKey, Permission, Tenant
     from cairngraph._async_engine import AsyncGraphEngine, AsyncTransaction
     from cairngraph._cluster_results import (
         ClusterStatus,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from cairngraph.values import Vector
 
 __all__ = [
+    "ApiKey",
     "AsyncGraphEngine",
     "AsyncQueryStream",
     "AsyncTransaction",
@@ -34,14 +36,17 @@ __all__ = [
     "GraphEngine",
     "GroupStatus",
     "Hit",
+    "NewKey",
     "Node",
     "Path",
+    "Permission",
     "PlanOperator",
     "QueryResult",
     "QueryStatistics",
     "QueryStream",
     "ReplicaChecksum",
     "ServerStatus",
+    "Tenant",
     "Transaction",
     "Traversal",
     "Vector",
@@ -51,19 +56,23 @@ __all__ = [
 
 # Servers import this package for its errors and values, so the rest loads when it is first named.
 _MODULES = {
+    "ApiKey": "_access_results",
     "AsyncGraphEngine": "_async_engine",
     "AsyncQueryStream": "_streams",
     "AsyncTransaction": "_async_engine",
     "ClusterStatus": "_cluster_results",
     "GraphEngine": "_engine",
     "GroupStatus": "_cluster_results",
+    "NewKey": "_access_results",
     "Path": "_rows",
+    "Permission": "_access_results",
     "PlanOperator": "_rows",
     "QueryResult": "_rows",
     "QueryStatistics": "_rows",
     "QueryStream": "_streams",
     "ReplicaChecksum": "_cluster_results",
     "ServerStatus": "_cluster_results",
+    "Tenant": "_access_results",
     "Transaction": "_engine",
     "Vector": "values",
     "Verification": "_cluster_results",

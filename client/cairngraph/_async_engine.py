@@ -6,7 +6,7 @@ import os
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
 from typing import Any, Concatenate, ParamSpec, Self
 
-from cairngraph._calls import arguments, cluster, reads, statements, transactions, writes
+from cairngraph._calls import access, arguments, cluster, reads, statements, transactions, writes
 from cairngraph._calls.effects import Block, Effect, Result, Sleep, Steps, present_as
 from cairngraph._calls.scope import Scope
 from cairngraph._streams import AsyncQueryStream
@@ -156,6 +156,11 @@ class AsyncGraphEngine(_AsyncGraph):
     drain_server = _method(cluster.drain_server)
     remove_server = _method(cluster.remove_server)
     verify_cluster = _method(cluster.verify_cluster)
+    create_key = _method(access.create_key)
+    list_keys = _method(access.list_keys)
+    revoke_key = _method(access.revoke_key)
+    set_tenant = _method(access.set_tenant)
+    list_tenants = _method(access.list_tenants)
 
     def transaction(
         self,

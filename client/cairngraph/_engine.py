@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, ParamSpec, Self
 
-from cairngraph._calls import arguments, cluster, reads, statements, transactions, writes
+from cairngraph._calls import access, arguments, cluster, reads, statements, transactions, writes
 from cairngraph._calls.effects import Effect, Result, Sleep, Steps, present_as
 from cairngraph._calls.scope import Scope
 from cairngraph._streams import QueryStream
@@ -118,7 +118,7 @@ class GraphEngine(_Graph):
     Args:
         target: `grpc://host:port[,host:port]`, or a directory for an embedded store.
         data_dir: A directory, in place of `target`.
-        tenant: Whose graph to use; "default" without it.
+        tenant: Whose graph to use. Without it, that of the key's tenant, or else "default".
         api_key: Sent with every call, as a bearer token.
         timeout_seconds: How long a call may take, retries included, unless it is given its own.
     """
@@ -141,6 +141,11 @@ class GraphEngine(_Graph):
     drain_server = _method(cluster.drain_server)
     remove_server = _method(cluster.remove_server)
     verify_cluster = _method(cluster.verify_cluster)
+    create_key = _method(access.create_key)
+    list_keys = _method(access.list_keys)
+    revoke_key = _method(access.revoke_key)
+    set_tenant = _method(access.set_tenant)
+    list_tenants = _method(access.list_tenants)
 
     def transaction(
         self,

@@ -124,6 +124,13 @@ class PermissionDenied(CairnGraphError):
     status = StatusCode.PERMISSION_DENIED
 
 
+class Unauthenticated(PermissionDenied):
+    """The API key is missing, unknown, revoked or expired."""
+
+    kind = error_pb2.ERROR_KIND_UNAUTHENTICATED
+    status = StatusCode.UNAUTHENTICATED
+
+
 class FailedPrecondition(CairnGraphError):
     """The graph, the engine or the transaction is not in the state that the call needs."""
 
@@ -146,7 +153,7 @@ class ResourceExhausted(CairnGraphError):
 
 
 class Overloaded(ResourceExhausted):
-    """The server has too much to do. It is safe to try again, after `retry_after_seconds`."""
+    """The server is full, or the tenant is past its rate. Try again after `retry_after_seconds`."""
 
     kind = error_pb2.ERROR_KIND_OVERLOADED
 

@@ -48,6 +48,11 @@ QUERY_ROW_MAX_BYTES: Final = 16 * _MIB
 QUERY_MEMORY_DEFAULT_BYTES: Final = 256 * _MIB
 QUERY_MEMORY_MAX_BYTES: Final = 2048 * _MIB
 
+# One API key.
+PERMISSION_MAX_NAMES: Final = 128  # labels and edge types
+KEY_REVOCATION_SECONDS: Final = 5  # until no router honours it
+ADMIN_KEY_MIN_CHARACTERS: Final = 32
+
 # One router, one tenant and one cluster.
 ROUTER_MAX_CALLS: Final = 4096  # in flight at once
 ROUTER_MAX_BYTES: Final = 128 * _MIB  # of their requests

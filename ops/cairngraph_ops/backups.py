@@ -36,11 +36,13 @@ class Manifest(_Versioned):
     sha256: str  # of the file
 
 
-def back_up(target: str, directory: Path, progress: Progress) -> Manifest:
+def back_up(
+    target: str, directory: Path, progress: Progress, *, api_key: str | None = None
+) -> Manifest:
     """Write all that `target` has committed to `directory`, which must be new or empty."""
     if directory.exists() and {path.name for path in directory.iterdir()} - {_PARTIAL}:
         raise FailedPrecondition(f"{directory} is not empty; give each backup a new directory")
-    router = _first_that_answers(target)
+    router = _first_that_answers(target, api_key)
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     summary, size = pb.BackupSummary(), 0
     try:
@@ -86,9 +88,11 @@ def check(directory: Path) -> Manifest:
     return manifest
 
 
-def restore(target: str, directory: Path, progress: Progress) -> None:
+def restore(
+    target: str, directory: Path, progress: Progress, *, api_key: str | None = None
+) -> None:
     """Load a backup that has passed `check` into `target`, which must be empty."""
-    router = _first_that_answers(target)
+    router = _first_that_answers(target, api_key)
     with gzip.open(directory / _COMMITS) as file, plain.channel(router) as channel:
 
         def requests() -> Iterator[pb.RestoreRequest]:
@@ -101,8 +105,8 @@ def restore(target: str, directory: Path, progress: Progress) -> None:
         )
 
 
-def _first_that_answers(target: str) -> Router:
-    *others, last = Routers(target, None, None, None).all
+def _first_that_answers(target: str, api_key: str | None) -> Router:
+    *others, last = Routers(target, None, None, api_key).all
     for router in others:
         try:
             plain.raise_refusal(router, router.patience_seconds)

@@ -60,7 +60,12 @@ REAL: Final = Platform()
 
 @asynccontextmanager
 async def standalone(
-    data: Path, listen: str, shards: int | None, platform: Platform = REAL
+    data: Path,
+    listen: str,
+    shards: int | None,
+    platform: Platform = REAL,
+    *,
+    admin_key: str | None = None,
 ) -> AsyncIterator[Service]:
     """Run a router and a server that is a cluster by itself."""
     async with AsyncExitStack() as stack:
@@ -74,7 +79,8 @@ async def standalone(
                 raise server.failure.result()
             await asyncio.sleep(0.001)
         await directory.survey()
-        address, front = await _router(stack, Router(host, directory), listen, server.is_ready)
+        running = Router(host, directory, admin_key)
+        address, front = await _router(stack, running, listen, server.is_ready)
         yield Service(address, server.is_ready, front.idle_seconds, server.failure)
 
 
@@ -95,11 +101,11 @@ async def node(
 
 @asynccontextmanager
 async def router(
-    listen: str, nodes: Sequence[str], platform: Platform = REAL
+    listen: str, nodes: Sequence[str], platform: Platform = REAL, *, admin_key: str | None = None
 ) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
         host = _host(stack, platform)
-        running = Router(host, Directory(host, seeds=nodes))
+        running = Router(host, Directory(host, seeds=nodes), admin_key)
         address, front = await _router(stack, running, listen, running.is_ready)
         never = asyncio.get_running_loop().create_future()
         yield Service(address, running.is_ready, front.idle_seconds, never)

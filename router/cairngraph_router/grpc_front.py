@@ -11,11 +11,11 @@ from google.protobuf.message import Message
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
-from cairngraph.errors import CairnGraphError, InvalidArgument
+from cairngraph.errors import CairnGraphError, InvalidArgument, Unauthenticated
 from cairngraph.v1 import session_service_pb2 as pb
 from cairngraph_core.rpc.server import Handlers, Multiplexer
-from cairngraph_router.operations.context import Context
-from cairngraph_router.operations.inputs import DEFAULT_TENANT, check_tenant
+from cairngraph_router.access.credentials import Credentials, Token
+from cairngraph_router.operations.inputs import check_tenant
 from cairngraph_router.operations.table import OPERATIONS, Operation
 from cairngraph_router.router import Router
 
@@ -63,8 +63,9 @@ class GrpcFront:
         timeout_seconds = remaining_seconds and remaining_seconds * _DEADLINE_SHARE
         with self._in_use():
             try:
-                context = Context(self._router, _tenant_of(rpc))
-                response = await operation.run(context, request, timeout_seconds, rpc.write)
+                response = await operation.run(
+                    self._router, _credentials_of(rpc), request, timeout_seconds, rpc.write
+                )
             except CairnGraphError as error:
                 await _abort(rpc, error)
             if not operation.streams:
@@ -75,7 +76,7 @@ class GrpcFront:
     async def _session(self, frames: AsyncIterator[pb.SessionRequest], rpc: _Rpc) -> None:
         with self._in_use():
             try:
-                session = _Session(self._router, _tenant_of(rpc))
+                session = _Session(self._router, _credentials_of(rpc))
             except CairnGraphError as error:
                 await _abort(rpc, error)
             await session.stream.serve(frames, rpc, session.receive)
@@ -91,10 +92,10 @@ class GrpcFront:
 
 
 class _Session:
-    def __init__(self, router: Router, tenant: str) -> None:
+    def __init__(self, router: Router, credentials: Credentials) -> None:
         self.stream = Multiplexer()
         self._router = router
-        self._tenant = tenant
+        self._credentials = credentials  # judged anew for each call
         self._windows: dict[int, asyncio.Semaphore] = {}  # how many more parts each call may send
 
     def receive(self, frame: pb.SessionRequest) -> None:
@@ -122,11 +123,9 @@ class _Session:
             self._reply(id=call.id, more=True, **{operation.name: part})
             await self.stream.outbox.wait_for_room()
 
-        context, request = Context(self._router, self._tenant), getattr(call, operation.name)
+        request, seconds = getattr(call, operation.name), call.timeout_milliseconds / 1000
         try:
-            last = await operation.run(
-                context, request, call.timeout_milliseconds / 1000, send_part
-            )
+            last = await operation.run(self._router, self._credentials, request, seconds, send_part)
         except CairnGraphError as error:
             self._refuse(call, error)
         else:
@@ -143,9 +142,15 @@ class _Session:
         self.stream.outbox.put(frame)
 
 
-def _tenant_of(rpc: _Rpc) -> str:
-    named = [value for key, value in rpc.invocation_metadata() or () if key == _TENANT_KEY]
-    return check_tenant(str(named[-1])) if named else DEFAULT_TENANT
+def _credentials_of(rpc: _Rpc) -> Credentials:
+    metadata = {key: str(value) for key, value in rpc.invocation_metadata() or ()}
+    tenant = check_tenant(metadata[_TENANT_KEY]) if _TENANT_KEY in metadata else None
+    if "authorization" not in metadata:
+        return Credentials(tenant)
+    scheme, _, secret = metadata["authorization"].partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated("the metadata 'authorization' must be 'Bearer KEY'")
+    return Credentials(tenant, Token.of(secret.strip()))
 
 
 async def _abort(rpc: _Rpc, error: CairnGraphError) -> NoReturn:

@@ -6,6 +6,9 @@ from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.cluster.timestamps import Timestamps
 from cairngraph_core.host import Host
 from cairngraph_core.tasks import Tasks
+from cairngraph_router.access.gate import Gate
+from cairngraph_router.access.keyring import Keyring
+from cairngraph_router.access.rates import Rates
 from cairngraph_router.admission import Admission
 from cairngraph_router.cypher.budget import Commons
 from cairngraph_router.routing.fanout import Fanout
@@ -18,7 +21,7 @@ logger = logging.getLogger(__name__)
 
 
 class Router:
-    def __init__(self, host: Host, directory: Directory) -> None:
+    def __init__(self, host: Host, directory: Directory, admin_key: str | None = None) -> None:
         self.host = host
         self.directory = directory
         self._tasks = Tasks(lambda error: logger.error("background work failed", exc_info=error))
@@ -27,6 +30,8 @@ class Router:
         self.transactions = OpenTransactions(host, self.backend)
         self.latches = Latches()
         self.admission = Admission()
+        self.gate = Gate(Keyring(host.clock, self.backend, self._tasks), admin_key)
+        self.rates = Rates(host.clock, self.backend, self._tasks)
         self.statements = Commons()
 
     def start(self) -> None:

@@ -19,6 +19,7 @@ from cairngraph.errors import (
     InvalidArgument,
     OutcomeUnknown,
     Overloaded,
+    Unauthenticated,
     Unavailable,
     from_detail,
 )
@@ -125,6 +126,8 @@ class Delivery:
         """Raise the router's error if it settles the call, or return it as a reason to retry."""
         if isinstance(error, OutcomeUnknown):
             self.in_doubt = True
+        elif isinstance(error, Unauthenticated):  # which says nothing of an earlier attempt
+            raise self._final(error)
         elif not isinstance(error, Unavailable | Overloaded) or (
             isinstance(error, DeadlineExceeded) and not self.in_doubt
         ):

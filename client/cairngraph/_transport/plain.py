@@ -18,7 +18,7 @@ _CHANNEL_OPTIONS: Final = (
 _ERROR_BY_STATUS: Final[dict[grpc.StatusCode, type[errors.CairnGraphError]]] = {
     grpc.StatusCode.INVALID_ARGUMENT: errors.InvalidArgument,
     grpc.StatusCode.PERMISSION_DENIED: errors.PermissionDenied,
-    grpc.StatusCode.UNAUTHENTICATED: errors.PermissionDenied,
+    grpc.StatusCode.UNAUTHENTICATED: errors.Unauthenticated,
     grpc.StatusCode.RESOURCE_EXHAUSTED: errors.ResourceExhausted,
     grpc.StatusCode.UNIMPLEMENTED: errors.FailedPrecondition,
     grpc.StatusCode.FAILED_PRECONDITION: errors.FailedPrecondition,

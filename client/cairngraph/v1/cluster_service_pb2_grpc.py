@@ -26,7 +26,7 @@ if _version_not_supported:
 
 
 class ClusterServiceStub:
-    """The servers behind a router, and all that they hold, whatever the tenant.
+    """The servers behind a router, and all that they hold, whatever the tenant. Needs cluster:manage.
 
     The calls that change the servers return once the change is decided, and may be repeated.
     Replicas then move in the background, until GetClusterStatus says `settled`.
@@ -76,7 +76,7 @@ class ClusterServiceStub:
 
 
 class ClusterServiceServicer:
-    """The servers behind a router, and all that they hold, whatever the tenant.
+    """The servers behind a router, and all that they hold, whatever the tenant. Needs cluster:manage.
 
     The calls that change the servers return once the change is decided, and may be repeated.
     Replicas then move in the background, until GetClusterStatus says `settled`.
@@ -182,7 +182,7 @@ def add_ClusterServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class ClusterService:
-    """The servers behind a router, and all that they hold, whatever the tenant.
+    """The servers behind a router, and all that they hold, whatever the tenant. Needs cluster:manage.
 
     The calls that change the servers return once the change is decided, and may be repeated.
     Replicas then move in the background, until GetClusterStatus says `settled`.

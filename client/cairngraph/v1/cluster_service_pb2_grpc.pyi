@@ -27,7 +27,7 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class ClusterServiceStub:
-    """The servers behind a router, and all that they hold, whatever the tenant.
+    """The servers behind a router, and all that they hold, whatever the tenant. Needs cluster:manage.
 
     The calls that change the servers return once the change is decided, and may be repeated.
     Replicas then move in the background, until GetClusterStatus says `settled`.
@@ -62,7 +62,7 @@ class ClusterServiceStub:
 
 @_typing.type_check_only
 class ClusterServiceAsyncStub(ClusterServiceStub):
-    """The servers behind a router, and all that they hold, whatever the tenant.
+    """The servers behind a router, and all that they hold, whatever the tenant. Needs cluster:manage.
 
     The calls that change the servers return once the change is decided, and may be repeated.
     Replicas then move in the background, until GetClusterStatus says `settled`.
@@ -93,7 +93,7 @@ class ClusterServiceAsyncStub(ClusterServiceStub):
     """
 
 class ClusterServiceServicer(metaclass=_abc_1.ABCMeta):
-    """The servers behind a router, and all that they hold, whatever the tenant.
+    """The servers behind a router, and all that they hold, whatever the tenant. Needs cluster:manage.
 
     The calls that change the servers return once the change is decided, and may be repeated.
     Replicas then move in the background, until GetClusterStatus says `settled`.

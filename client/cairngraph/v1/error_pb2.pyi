@@ -35,7 +35,7 @@ class _ErrorKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorKind.V
     ERROR_KIND_VERSION_CONFLICT: _ErrorKind.ValueType  # 5
     """ABORTED. The entity is not at `expected_version`. Read it again."""
     ERROR_KIND_PERMISSION_DENIED: _ErrorKind.ValueType  # 6
-    """PERMISSION_DENIED."""
+    """PERMISSION_DENIED. The API key does not allow this."""
     ERROR_KIND_FAILED_PRECONDITION: _ErrorKind.ValueType  # 7
     """FAILED_PRECONDITION. The graph is not in the state that the call needs."""
     ERROR_KIND_LEASE_LOST: _ErrorKind.ValueType  # 8
@@ -51,9 +51,13 @@ class _ErrorKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorKind.V
     ERROR_KIND_INTERNAL: _ErrorKind.ValueType  # 13
     """INTERNAL. A fault in the server, whose log has the cause."""
     ERROR_KIND_OVERLOADED: _ErrorKind.ValueType  # 14
-    """RESOURCE_EXHAUSTED. The server has too much to do. Try again after `retry_after_milliseconds`."""
+    """RESOURCE_EXHAUSTED. The server has too much to do, or the tenant is past its rate limit.
+    Try again after `retry_after_milliseconds`.
+    """
     ERROR_KIND_CONSTRAINT_VIOLATION: _ErrorKind.ValueType  # 15
     """ALREADY_EXISTS. Two nodes would share a value that a uniqueness constraint covers."""
+    ERROR_KIND_UNAUTHENTICATED: _ErrorKind.ValueType  # 16
+    """UNAUTHENTICATED. The API key is missing, unknown, revoked or expired."""
 
 class ErrorKind(_ErrorKind, metaclass=_ErrorKindEnumTypeWrapper):
     """Each kind names the gRPC status that goes with it."""
@@ -70,7 +74,7 @@ ERROR_KIND_CONFLICT: ErrorKind.ValueType  # 4
 ERROR_KIND_VERSION_CONFLICT: ErrorKind.ValueType  # 5
 """ABORTED. The entity is not at `expected_version`. Read it again."""
 ERROR_KIND_PERMISSION_DENIED: ErrorKind.ValueType  # 6
-"""PERMISSION_DENIED."""
+"""PERMISSION_DENIED. The API key does not allow this."""
 ERROR_KIND_FAILED_PRECONDITION: ErrorKind.ValueType  # 7
 """FAILED_PRECONDITION. The graph is not in the state that the call needs."""
 ERROR_KIND_LEASE_LOST: ErrorKind.ValueType  # 8
@@ -86,9 +90,13 @@ ERROR_KIND_OUTCOME_UNKNOWN: ErrorKind.ValueType  # 12
 ERROR_KIND_INTERNAL: ErrorKind.ValueType  # 13
 """INTERNAL. A fault in the server, whose log has the cause."""
 ERROR_KIND_OVERLOADED: ErrorKind.ValueType  # 14
-"""RESOURCE_EXHAUSTED. The server has too much to do. Try again after `retry_after_milliseconds`."""
+"""RESOURCE_EXHAUSTED. The server has too much to do, or the tenant is past its rate limit.
+Try again after `retry_after_milliseconds`.
+"""
 ERROR_KIND_CONSTRAINT_VIOLATION: ErrorKind.ValueType  # 15
 """ALREADY_EXISTS. Two nodes would share a value that a uniqueness constraint covers."""
+ERROR_KIND_UNAUTHENTICATED: ErrorKind.ValueType  # 16
+"""UNAUTHENTICATED. The API key is missing, unknown, revoked or expired."""
 Global___ErrorKind: _TypeAlias = ErrorKind  # noqa: Y015
 
 @_typing.final

@@ -28,7 +28,8 @@ if _version_not_supported:
 class GraphServiceStub:
     """Reads and writes one tenant's graph. Every call is strictly serializable.
 
-    The metadata key `cairngraph-tenant` names the tenant, which is "default" without it.
+    The metadata key `cairngraph-tenant` names the tenant. Without it, that is the API key's, or "default".
+    AccessService says how to present a key. What a key may not read is as if it did not exist.
     Any call can fail with INVALID_ARGUMENT, UNAVAILABLE or DEADLINE_EXCEEDED, and any write with
     OUTCOME_UNKNOWN; see ErrorDetail. A call with no deadline is given 60 seconds.
     """
@@ -139,7 +140,8 @@ class GraphServiceStub:
 class GraphServiceServicer:
     """Reads and writes one tenant's graph. Every call is strictly serializable.
 
-    The metadata key `cairngraph-tenant` names the tenant, which is "default" without it.
+    The metadata key `cairngraph-tenant` names the tenant. Without it, that is the API key's, or "default".
+    AccessService says how to present a key. What a key may not read is as if it did not exist.
     Any call can fail with INVALID_ARGUMENT, UNAVAILABLE or DEADLINE_EXCEEDED, and any write with
     OUTCOME_UNKNOWN; see ErrorDetail. A call with no deadline is given 60 seconds.
     """
@@ -392,7 +394,8 @@ def add_GraphServiceServicer_to_server(servicer, server):
 class GraphService:
     """Reads and writes one tenant's graph. Every call is strictly serializable.
 
-    The metadata key `cairngraph-tenant` names the tenant, which is "default" without it.
+    The metadata key `cairngraph-tenant` names the tenant. Without it, that is the API key's, or "default".
+    AccessService says how to present a key. What a key may not read is as if it did not exist.
     Any call can fail with INVALID_ARGUMENT, UNAVAILABLE or DEADLINE_EXCEEDED, and any write with
     OUTCOME_UNKNOWN; see ErrorDetail. A call with no deadline is given 60 seconds.
     """

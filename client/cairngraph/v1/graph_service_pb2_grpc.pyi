@@ -29,7 +29,8 @@ GRPC_VERSION: str
 class GraphServiceStub:
     """Reads and writes one tenant's graph. Every call is strictly serializable.
 
-    The metadata key `cairngraph-tenant` names the tenant, which is "default" without it.
+    The metadata key `cairngraph-tenant` names the tenant. Without it, that is the API key's, or "default".
+    AccessService says how to present a key. What a key may not read is as if it did not exist.
     Any call can fail with INVALID_ARGUMENT, UNAVAILABLE or DEADLINE_EXCEEDED, and any write with
     OUTCOME_UNKNOWN; see ErrorDetail. A call with no deadline is given 60 seconds.
     """
@@ -91,7 +92,8 @@ class GraphServiceStub:
 class GraphServiceAsyncStub(GraphServiceStub):
     """Reads and writes one tenant's graph. Every call is strictly serializable.
 
-    The metadata key `cairngraph-tenant` names the tenant, which is "default" without it.
+    The metadata key `cairngraph-tenant` names the tenant. Without it, that is the API key's, or "default".
+    AccessService says how to present a key. What a key may not read is as if it did not exist.
     Any call can fail with INVALID_ARGUMENT, UNAVAILABLE or DEADLINE_EXCEEDED, and any write with
     OUTCOME_UNKNOWN; see ErrorDetail. A call with no deadline is given 60 seconds.
     """
@@ -149,7 +151,8 @@ class GraphServiceAsyncStub(GraphServiceStub):
 class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
     """Reads and writes one tenant's graph. Every call is strictly serializable.
 
-    The metadata key `cairngraph-tenant` names the tenant, which is "default" without it.
+    The metadata key `cairngraph-tenant` names the tenant. Without it, that is the API key's, or "default".
+    AccessService says how to present a key. What a key may not read is as if it did not exist.
     Any call can fail with INVALID_ARGUMENT, UNAVAILABLE or DEADLINE_EXCEEDED, and any write with
     OUTCOME_UNKNOWN; see ErrorDetail. A call with no deadline is given 60 seconds.
     """

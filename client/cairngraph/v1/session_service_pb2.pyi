@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from cairngraph.v1 import access_service_pb2 as _access_service_pb2
 from cairngraph.v1 import error_pb2 as _error_pb2
 from cairngraph.v1 import graph_service_pb2 as _graph_service_pb2
 from collections import abc as _abc
@@ -100,6 +101,11 @@ class Call(_message.Message):
     COMMIT_TRANSACTION_FIELD_NUMBER: _builtins.int
     ROLLBACK_TRANSACTION_FIELD_NUMBER: _builtins.int
     QUERY_FIELD_NUMBER: _builtins.int
+    CREATE_KEY_FIELD_NUMBER: _builtins.int
+    LIST_KEYS_FIELD_NUMBER: _builtins.int
+    REVOKE_KEY_FIELD_NUMBER: _builtins.int
+    SET_TENANT_FIELD_NUMBER: _builtins.int
+    LIST_TENANTS_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """Chosen by the client, and unique among its unanswered calls."""
     timeout_milliseconds: _builtins.int
@@ -146,6 +152,16 @@ class Call(_message.Message):
     def rollback_transaction(self) -> _graph_service_pb2.RollbackTransactionRequest: ...
     @_builtins.property
     def query(self) -> _graph_service_pb2.QueryRequest: ...
+    @_builtins.property
+    def create_key(self) -> _access_service_pb2.CreateKeyRequest: ...
+    @_builtins.property
+    def list_keys(self) -> _access_service_pb2.ListKeysRequest: ...
+    @_builtins.property
+    def revoke_key(self) -> _access_service_pb2.RevokeKeyRequest: ...
+    @_builtins.property
+    def set_tenant(self) -> _access_service_pb2.SetTenantRequest: ...
+    @_builtins.property
+    def list_tenants(self) -> _access_service_pb2.ListTenantsRequest: ...
     def __init__(
         self,
         *,
@@ -171,12 +187,17 @@ class Call(_message.Message):
         commit_transaction: _graph_service_pb2.CommitTransactionRequest | None = ...,
         rollback_transaction: _graph_service_pb2.RollbackTransactionRequest | None = ...,
         query: _graph_service_pb2.QueryRequest | None = ...,
+        create_key: _access_service_pb2.CreateKeyRequest | None = ...,
+        list_keys: _access_service_pb2.ListKeysRequest | None = ...,
+        revoke_key: _access_service_pb2.RevokeKeyRequest | None = ...,
+        set_tenant: _access_service_pb2.SetTenantRequest | None = ...,
+        list_tenants: _access_service_pb2.ListTenantsRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "query", b"query", "request", b"request", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "query", b"query", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "query", b"query", "request", b"request", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "query", b"query", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -210,6 +231,11 @@ class Reply(_message.Message):
     COMMIT_TRANSACTION_FIELD_NUMBER: _builtins.int
     ROLLBACK_TRANSACTION_FIELD_NUMBER: _builtins.int
     QUERY_FIELD_NUMBER: _builtins.int
+    CREATE_KEY_FIELD_NUMBER: _builtins.int
+    LIST_KEYS_FIELD_NUMBER: _builtins.int
+    REVOKE_KEY_FIELD_NUMBER: _builtins.int
+    SET_TENANT_FIELD_NUMBER: _builtins.int
+    LIST_TENANTS_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     more: _builtins.bool
     """More parts follow. A streamed answer has at least one part, and an error ends it."""
@@ -253,6 +279,16 @@ class Reply(_message.Message):
     def rollback_transaction(self) -> _graph_service_pb2.RollbackTransactionResponse: ...
     @_builtins.property
     def query(self) -> _graph_service_pb2.QueryResponse: ...
+    @_builtins.property
+    def create_key(self) -> _access_service_pb2.CreateKeyResponse: ...
+    @_builtins.property
+    def list_keys(self) -> _access_service_pb2.ListKeysResponse: ...
+    @_builtins.property
+    def revoke_key(self) -> _access_service_pb2.RevokeKeyResponse: ...
+    @_builtins.property
+    def set_tenant(self) -> _access_service_pb2.SetTenantResponse: ...
+    @_builtins.property
+    def list_tenants(self) -> _access_service_pb2.ListTenantsResponse: ...
     def __init__(
         self,
         *,
@@ -278,12 +314,17 @@ class Reply(_message.Message):
         commit_transaction: _graph_service_pb2.CommitTransactionResponse | None = ...,
         rollback_transaction: _graph_service_pb2.RollbackTransactionResponse | None = ...,
         query: _graph_service_pb2.QueryResponse | None = ...,
+        create_key: _access_service_pb2.CreateKeyResponse | None = ...,
+        list_keys: _access_service_pb2.ListKeysResponse | None = ...,
+        revoke_key: _access_service_pb2.RevokeKeyResponse | None = ...,
+        set_tenant: _access_service_pb2.SetTenantResponse | None = ...,
+        list_tenants: _access_service_pb2.ListTenantsResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "query", b"query", "response", b"response", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "query", b"query", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "more", b"more", "query", b"query", "response", b"response", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "more", b"more", "query", b"query", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 

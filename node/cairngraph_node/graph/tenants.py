@@ -73,6 +73,9 @@ class Graphs:
             self._by_tenant[tenant] = Graph(self.shard_count, self._vectors_written)
         return self._by_tenant[tenant]
 
+    def names(self) -> set[str]:
+        return set(self._by_tenant)
+
     def forget(self, shard: int) -> None:
         if shard in self.shards:
             self.shards.remove(shard)

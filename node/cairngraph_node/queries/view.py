@@ -33,7 +33,7 @@ class View:
         self.graph = graphs.to_read(tenant)
         self.shards = shards
         self.shard_count = graphs.shard_count
-        self._graphs = graphs
+        self.graphs = graphs
         self._edge_numbering = self.graph.edges.numbering
 
     @classmethod
@@ -59,7 +59,7 @@ class View:
     @property
     def is_all_in_memory(self) -> bool:
         """Whether the tables hold nothing of any other shard."""
-        return len(self.shards) == len(self._graphs.shards)
+        return len(self.shards) == len(self.graphs.shards)
 
     @property
     def schema(self) -> Schema:

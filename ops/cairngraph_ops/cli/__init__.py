@@ -14,7 +14,7 @@ import typer
 
 from cairngraph_ops.bench.command import bench
 from cairngraph_ops.chaos.command import chaos
-from cairngraph_ops.cli import backups, cluster, servers
+from cairngraph_ops.cli import access, backups, cluster, servers
 from cairngraph_ops.cli.demo import demo
 from cairngraph_ops.cli.exporting import export
 from cairngraph_ops.cli.importing import import_files
@@ -33,6 +33,8 @@ app.command()(backups.restore)
 app.command()(chaos)
 app.command()(bench)
 app.add_typer(cluster.app, name="cluster")
+app.add_typer(access.keys, name="keys")
+app.add_typer(access.tenants, name="tenants")
 
 
 def _print_version(wanted: bool) -> None:

@@ -23,13 +23,14 @@ def backup(
             "--to", envvar="CAIRNGRAPH_TO", metavar="DIR", help="A new or empty directory."
         ),
     ],
+    api_key: options.ApiKey = None,
 ) -> None:
     """Copy every tenant's graph, with its history, as it is at one moment. Writes go on."""
     from cairngraph_ops import backups
 
     require_store(at)
     with _progress("Backing up", None) as advance:
-        manifest = backups.back_up(at, directory.expanduser(), advance)
+        manifest = backups.back_up(at, directory.expanduser(), advance, api_key=api_key)
     print(f"Backed up {_describe(manifest)}, to {directory}")
 
 
@@ -41,13 +42,14 @@ def restore(
             "--from", envvar="CAIRNGRAPH_FROM", metavar="DIR", help="What `backup` wrote."
         ),
     ],
+    api_key: options.ApiKey = None,
 ) -> None:
     """Load a backup into an empty store, of any number of shards. If it stops, run it again."""
     from cairngraph_ops import backups
 
     manifest = backups.check(directory.expanduser())
     with _progress("Restoring", manifest.size) as advance:
-        backups.restore(at, directory.expanduser(), advance)
+        backups.restore(at, directory.expanduser(), advance, api_key=api_key)
     print(f"Restored {_describe(manifest)}")
 
 

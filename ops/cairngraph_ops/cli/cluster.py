@@ -23,9 +23,6 @@ _WAIT_SECONDS: Final = 60 * 60
 _POLL_SECONDS: Final = 0.25
 
 _Id = Annotated[int, typer.Option("--id", envvar="CAIRNGRAPH_ID", min=1, help="The node's id.")]
-_Json = Annotated[
-    bool, typer.Option("--json", envvar="CAIRNGRAPH_JSON", help="Print JSON, not tables.")
-]
 _Wait = Annotated[
     int,
     typer.Option(
@@ -60,22 +57,32 @@ def up(
             help="The nodes of a new cluster. An old one keeps its own.",
         ),
     ] = None,
+    admin_key_file: options.AdminKeyFile = None,
     log_level: options.LogLevel = Level.INFO,
     exit_with_stdin: options.ExitWithStdin = False,
 ) -> None:
     """Run a router and nodes as child processes, and restart any that dies."""
     prepare_process("cluster", log_level, exit_with_stdin)
     from cairngraph_ops.local.supervisor import run_cluster
+    from cairngraph_ops.process.admin_key import read_admin_key
     from cairngraph_ops.process.installation import require_raft_binding
 
     require_raft_binding()
-    run_cluster(data.expanduser(), listen, http, nodes, shards, log_level)
+    run_cluster(
+        data.expanduser(),
+        listen,
+        http,
+        nodes,
+        shards,
+        log_level,
+        admin_key=read_admin_key(admin_key_file),
+    )
 
 
 @app.command()
-def status(at: options.At, as_json: _Json = False) -> None:
+def status(at: options.At, as_json: options.Json = False, api_key: options.ApiKey = None) -> None:
     """Show which nodes are up, and which of them hold and lead each shard."""
-    with _connect(at) as engine:
+    with connect(at, api_key) as engine:
         cluster = engine.cluster_status()
     if as_json:
         nodes = [dataclasses.asdict(server) for server in cluster.servers]
@@ -96,33 +103,39 @@ def add_node(
         ),
     ],
     wait_seconds: _Wait = _WAIT_SECONDS,
+    api_key: options.ApiKey = None,
 ) -> None:
     """Give a node that is running its share of the replicas. This also undoes `drain`."""
-    with _connect(at) as engine:
+    with connect(at, api_key) as engine:
         engine.add_server(server_id, address)
         _report(engine, wait_seconds, f"Node {server_id} is added")
 
 
 @app.command()
-def drain(at: options.At, server_id: _Id, wait_seconds: _Wait = _WAIT_SECONDS) -> None:
+def drain(
+    at: options.At,
+    server_id: _Id,
+    wait_seconds: _Wait = _WAIT_SECONDS,
+    api_key: options.ApiKey = None,
+) -> None:
     """Move every replica off a node, which may be down."""
-    with _connect(at) as engine:
+    with connect(at, api_key) as engine:
         engine.drain_server(server_id)
         _report(engine, wait_seconds, f"Node {server_id} is drained")
 
 
 @app.command()
-def remove_node(at: options.At, server_id: _Id) -> None:
+def remove_node(at: options.At, server_id: _Id, api_key: options.ApiKey = None) -> None:
     """Forget a node that is drained. It can then be stopped, and its directory deleted."""
-    with _connect(at) as engine:
+    with connect(at, api_key) as engine:
         engine.remove_server(server_id)
     print(f"Node {server_id} is not in the cluster")
 
 
 @app.command()
-def verify(at: options.At, as_json: _Json = False) -> None:
+def verify(at: options.At, as_json: options.Json = False, api_key: options.ApiKey = None) -> None:
     """Compare the checksums of each shard's replicas. The exit status is 1 unless all agree."""
-    with _connect(at) as engine:
+    with connect(at, api_key) as engine:
         result = engine.verify_cluster(timeout_seconds=_VERIFY_SECONDS)
     if as_json:
         print(json.dumps(dataclasses.asdict(result)))
@@ -131,7 +144,7 @@ def verify(at: options.At, as_json: _Json = False) -> None:
             (r.shard, r.server_id, f"{r.records:,}", r.checksum[:16] if r.checksum else r.error)
             for r in result.replicas
         ]
-        _print_table(("Shard", "Node", "Records", "Checksum"), rows)
+        print_table(("Shard", "Node", "Records", "Checksum"), rows)
         print("All replicas agree" if result.consistent else "NOT all replicas answered and agree")
     if not result.consistent:
         raise typer.Exit(1)
@@ -148,11 +161,11 @@ def require_store(at: str) -> None:
         raise NotFound(f"{at} is not a CairnGraph data directory")
 
 
-def _connect(at: str) -> "GraphEngine":
+def connect(at: str, api_key: str | None) -> "GraphEngine":
     from cairngraph import GraphEngine
 
     require_store(at)
-    return GraphEngine(at, timeout_seconds=_CALL_SECONDS)
+    return GraphEngine(at, api_key=api_key, timeout_seconds=_CALL_SECONDS)
 
 
 def _report(engine: "GraphEngine", wait_seconds: int, done: str) -> None:
@@ -172,7 +185,7 @@ def _report(engine: "GraphEngine", wait_seconds: int, done: str) -> None:
 
 
 def _print_tables(cluster: "ClusterStatus") -> None:
-    _print_table(
+    print_table(
         ("Node", "Address", "Pid", "State"),
         [
             (s.id, s.address, s.pid or "-", ("up" if s.up else "down") + ", draining" * s.draining)
@@ -180,14 +193,14 @@ def _print_tables(cluster: "ClusterStatus") -> None:
         ],
     )
     groups = [*((str(shard.id), shard) for shard in cluster.shards), ("meta", cluster.meta)]
-    _print_table(
+    print_table(
         ("Shard", "Leader", "Replicas", "Term"),
         [(name, g.leader or "none", ", ".join(map(str, g.replicas)), g.term) for name, g in groups],
     )
     print("Settled" if cluster.settled else "Not settled: a replica is down, or is being moved")
 
 
-def _print_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich.console import Console
     from rich.table import Table
 

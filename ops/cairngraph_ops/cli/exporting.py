@@ -26,6 +26,7 @@ def export(
         Path | None, flag("edges", "FILE", "The file for edges.", envvar="CAIRNGRAPH_EDGES_TO")
     ] = None,
     tenant: flags.Tenant = None,
+    api_key: options.ApiKey = None,
     as_of: flags.AsOf = None,
     header: Annotated[
         Header, flag("header", None, "The style of a CSV header.", case_sensitive=False)
@@ -61,5 +62,5 @@ def export(
         raw=raw,
     )
     require_store(at)
-    with GraphEngine(at, tenant=tenant) as engine:
+    with GraphEngine(at, tenant=tenant, api_key=api_key) as engine:
         run_export(engine, wanted)

@@ -49,6 +49,7 @@ def import_files(
         flag("edges", "FILE", "A file of edges; may repeat.", envvar="CAIRNGRAPH_EDGE_FILES"),
     ] = None,
     tenant: flags.Tenant = None,
+    api_key: options.ApiKey = None,
     label: Annotated[str | None, flag("label", "NAME", "For nodes that have none.")] = None,
     edge_type: Annotated[str | None, flag("edge-type", "NAME", "For edges that have none.")] = None,
     import_id: Annotated[
@@ -147,4 +148,4 @@ def import_files(
         date_format=date_format,
         unescape=unescape,
     )
-    run_import(at, tenant, import_id, nodes or [], edges or [], given)
+    run_import(at, tenant, import_id, nodes or [], edges or [], given, api_key=api_key)

@@ -43,6 +43,27 @@ At = Annotated[
         help="A data directory, or grpc://HOST:PORT with more addresses after commas.",
     ),
 ]
+ApiKey = Annotated[
+    str | None,
+    typer.Option(
+        "--api-key",
+        envvar="CAIRNGRAPH_API_KEY",
+        metavar="KEY",
+        help="The key to present. Prefer the variable: other users can read a command line.",
+    ),
+]
+AdminKeyFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--admin-key-file",
+        envvar="CAIRNGRAPH_ADMIN_KEY_FILE",
+        metavar="FILE",
+        help="Require API keys. The one in FILE, or in CAIRNGRAPH_ADMIN_KEY, may do anything.",
+    ),
+]
+Json = Annotated[
+    bool, typer.Option("--json", envvar="CAIRNGRAPH_JSON", help="Print JSON, not tables.")
+]
 Data = Annotated[
     Path,
     typer.Option(

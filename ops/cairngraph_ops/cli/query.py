@@ -38,6 +38,7 @@ def query(
     ] = Format.TABLE,
     raw: flags.Raw = False,
     tenant: flags.Tenant = None,
+    api_key: options.ApiKey = None,
     as_of: flags.AsOf = None,
     read_only: Annotated[bool, flag("read-only", None, "Refuse statements that write.")] = False,
     timeout_seconds: Annotated[
@@ -68,7 +69,7 @@ def query(
         say(f"Making a new store in {at}")
     if output_format is not Format.TABLE and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    with GraphEngine(at, tenant=tenant, timeout_seconds=timeout_seconds) as engine:
+    with GraphEngine(at, tenant=tenant, api_key=api_key, timeout_seconds=timeout_seconds) as engine:
         latest_timestamp(engine, timeout_seconds)
         session = Session(
             engine,

@@ -21,14 +21,19 @@ def serve(
             help="The shards of a new directory. An old one keeps its own.",
         ),
     ] = None,
+    admin_key_file: options.AdminKeyFile = None,
     log_level: options.LogLevel = Level.INFO,
     exit_with_stdin: options.ExitWithStdin = False,
 ) -> None:
     """Run a router and a node in one process, without replication."""
     prepare_process("server", log_level, exit_with_stdin)
     from cairngraph_ops.process import addresses, foreground
+    from cairngraph_ops.process.admin_key import read_admin_key
 
-    foreground.run_standalone(data.expanduser(), addresses.checked(listen), http, shards)
+    admin_key = read_admin_key(admin_key_file)
+    foreground.run_standalone(
+        data.expanduser(), addresses.checked(listen), http, shards, admin_key=admin_key
+    )
 
 
 def node(
@@ -82,15 +87,18 @@ def router(
     ],
     listen: options.Listen = LISTEN_DEFAULT,
     http: options.Http = HTTP_DEFAULT,
+    admin_key_file: options.AdminKeyFile = None,
     log_level: options.LogLevel = Level.INFO,
     exit_with_stdin: options.ExitWithStdin = False,
 ) -> None:
     """Run a router, which clients connect to. It keeps no data, so run as many as you need."""
     prepare_process("router", log_level, exit_with_stdin)
     from cairngraph_ops.process import addresses, foreground
+    from cairngraph_ops.process.admin_key import read_admin_key
 
+    admin_key = read_admin_key(admin_key_file)
     members = [addresses.checked(address.strip()) for address in nodes.split(",")]
-    foreground.run_router(addresses.checked(listen), http, members)
+    foreground.run_router(addresses.checked(listen), http, members, admin_key=admin_key)
 
 
 def prepare_process(name: str, log_level: Level, exit_with_stdin: bool) -> None:

@@ -23,6 +23,8 @@ def run_import(
     node_files: Sequence[Path],
     edge_files: Sequence[Path],
     options: Options,
+    *,
+    api_key: str | None = None,
 ) -> None:
     started = time.monotonic()
     console = Console(stderr=True)
@@ -31,7 +33,10 @@ def run_import(
     row_count = _check([*nodes, *edges], options, console)
 
     written = {"node": 0, "edge": 0}
-    with GraphEngine(target, tenant=tenant) as engine, _progress_bar(console) as progress:
+    with (
+        GraphEngine(target, tenant=tenant, api_key=api_key) as engine,
+        _progress_bar(console) as progress,
+    ):
         loader = Loader(engine, import_id)
         bar = progress.add_task("Importing", total=row_count)
         # Every node is in before the first edge is sent, since an edge needs its endpoints.

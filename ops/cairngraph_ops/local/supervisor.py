@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final
 
@@ -15,6 +15,7 @@ from cairngraph.errors import FailedPrecondition
 from cairngraph_ops.local.children import describe_exit, start_child, stop_children
 from cairngraph_ops.local.layout import Layout, settle_layout
 from cairngraph_ops.process import addresses
+from cairngraph_ops.process.admin_key import child_environment
 from cairngraph_ops.process.directory import Claim, claim_directory
 
 _log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class _Member:
     address: str
     http_address: str
     arguments: list[str]
+    admin_key: str | None = field(default=None, repr=False)
     process: subprocess.Popen[bytes] | None = None
     # Whether it last ended with an error of its own, and not by a signal.
     failed: bool = False
@@ -48,7 +50,11 @@ class _Member:
         if self.process is None:
             if now >= self._start_after:
                 flags = [f"--listen={self.address}", f"--http={self.http_address}"]
-                self.process, self._started_at = start_child([*self.arguments, *flags]), now
+                env = child_environment(self.admin_key)
+                self.process, self._started_at = (
+                    start_child([*self.arguments, *flags], env=env),
+                    now,
+                )
         elif (status := self.process.poll()) is not None:
             stop_children([self.process])
             self.process, self.failed = None, status > 0
@@ -133,7 +139,14 @@ class _Supervisor:
 
 
 def run_cluster(
-    data: Path, listen: str, http: str, nodes: int | None, shards: int | None, log_level: str
+    data: Path,
+    listen: str,
+    http: str,
+    nodes: int | None,
+    shards: int | None,
+    log_level: str,
+    *,
+    admin_key: str | None,
 ) -> None:
     """Run the cluster in `data` until SIGTERM or SIGINT."""
     with claim_directory(data) as claim, ExitStack() as reservations:
@@ -166,4 +179,5 @@ def run_cluster(
             for server_id, address in peers.items()
         ]
         router_command = ["router", f"--nodes={','.join(peers.values())}", logging_flag]
-        _Supervisor(_Member("router", listen, http, router_command), members).run(claim, layout)
+        router = _Member("router", listen, http, router_command, admin_key)
+        _Supervisor(router, members).run(claim, layout)

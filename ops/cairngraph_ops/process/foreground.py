@@ -15,10 +15,13 @@ from cairngraph_ops.process.lifecycle import Lifecycle
 from cairngraph_ops.process.probes import serve_probes
 
 
-def run_standalone(data: Path, listen: str, http: str, shards: int | None) -> None:
+def run_standalone(
+    data: Path, listen: str, http: str, shards: int | None, *, admin_key: str | None
+) -> None:
     refuse_cluster_directory(data)
     with claim_directory(data) as claim:
-        uvloop.run(_run("server", wiring.standalone(data, listen, shards), http, claim))
+        servers = wiring.standalone(data, listen, shards, admin_key=admin_key)
+        uvloop.run(_run("server", servers, http, claim))
 
 
 def run_node(
@@ -29,8 +32,8 @@ def run_node(
     uvloop.run(_run("node", wiring.node(data, listen, options), http))
 
 
-def run_router(listen: str, http: str, nodes: Sequence[str]) -> None:
-    uvloop.run(_run("router", wiring.router(listen, nodes), http))
+def run_router(listen: str, http: str, nodes: Sequence[str], *, admin_key: str | None) -> None:
+    uvloop.run(_run("router", wiring.router(listen, nodes, admin_key=admin_key), http))
 
 
 async def _run(

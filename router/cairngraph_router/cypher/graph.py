@@ -108,7 +108,7 @@ class Graph:
 
     async def seek_alone(self, node_id: str) -> dict[str, Entity]:
         """As `seek`, for a statement that reads nothing else and so needs no snapshot."""
-        if self.transaction.timestamp or not _may_be_an_id(node_id):
+        if self.transaction.timestamp or self.transaction.guard or not _may_be_an_id(node_id):
             return await self.seek([node_id], edges=False)
         version = await self._backend.latest(NODE, self.transaction.tenant, node_id)
         return {node_id: self.node_of(version)} if version else {}
@@ -121,6 +121,10 @@ class Graph:
     def links(self, node_ids: Iterable[str], step: Step) -> aclosing[AsyncGenerator[list[Link]]]:
         """Return the edges at each node, in pages and in no order."""
         return aclosing(queries.expand(self.transaction, node_ids, step))
+
+    def attached(self, node_ids: Iterable[str]) -> aclosing[AsyncGenerator[list[Link]]]:
+        """Return the edges that must go if these nodes do."""
+        return aclosing(queries.attached(self.transaction, node_ids))
 
     async def _load(self, changes: Changes[Any], handles: dict[str, list[Entity]]) -> None:
         async for versions in self.transaction.stream(changes, list(handles)):

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Final
 
 from cairngraph.limits import VALUE_MAX_DEPTH
-from cairngraph.v1.graph_pb2 import DIRECTION_BOTH
 from cairngraph.values import Properties
 from cairngraph_core.cypher import faults
 from cairngraph_core.cypher.values import Node, Path, Relationship, Value, describe
@@ -13,10 +12,8 @@ from cairngraph_core.model.records import EdgeRecord, NodeRecord, encode
 from cairngraph_router.cypher.graph import Entity, Graph
 from cairngraph_router.operations.inputs import check_labels, check_name
 from cairngraph_router.routing.entities import Version
-from cairngraph_router.routing.snapshot import Step
 from cairngraph_router.transactions.changes import Changes
 
-_EVERY_EDGE: Final = Step(DIRECTION_BOTH)
 _NOT_PLAIN: Final = frozenset((list, dict, Node, Relationship, Path))
 
 
@@ -85,7 +82,7 @@ class Writer:
         if not detach:
             self._must_be_bare += node_ids
             return
-        async with self._graph.links(node_ids, _EVERY_EDGE) as pages:
+        async with self._graph.attached(node_ids) as pages:
             async for links in pages:
                 edges = list(dict.fromkeys(self._graph.edge(*link[1:]) for link in links))
                 await self._graph.load(edges)
@@ -95,7 +92,7 @@ class Writer:
         """Refuse to leave an edge without an end. A later clause may have deleted it till now."""
         if not self._must_be_bare:
             return
-        async with self._graph.links(self._must_be_bare, _EVERY_EDGE) as pages:
+        async with self._graph.attached(self._must_be_bare) as pages:
             async for links in pages:
                 node_id = min(link.start_id for link in links)
                 message = f"node {node_id!r} still has relationships; use DETACH DELETE"

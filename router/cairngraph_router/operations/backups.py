@@ -16,6 +16,7 @@ _BACKUP_ID_BYTES: Final = 16
 
 
 async def backup(context: Context, request: pb.BackupRequest) -> AsyncGenerator[pb.BackupResponse]:
+    context.access.require("cluster:manage")
     backend = context.router.backend
     summary = pb.BackupSummary(timestamp=await backend.timestamps.take())
     backup_id = context.router.host.random.randbytes(_BACKUP_ID_BYTES)
@@ -34,6 +35,7 @@ async def backup(context: Context, request: pb.BackupRequest) -> AsyncGenerator[
 async def restore(
     context: Context, requests: AsyncIterator[pb.RestoreRequest]
 ) -> pb.RestoreResponse:
+    context.access.require("cluster:manage")
     records = read_records(request.data async for request in requests)
     header = (await anext(records, BackupRecord())).header
     if not header.backup_id:

@@ -18,6 +18,7 @@ _ADDRESS: Final = re.compile(r"([\w.-]{1,253}|\[[\w:.%]{1,64}\]):\d{1,5}", re.AS
 async def get_cluster_status(
     context: Context, request: pb.GetClusterStatusRequest
 ) -> pb.GetClusterStatusResponse:
+    context.access.require("cluster:manage")
     directory = context.router.directory
     reports = await directory.survey()
     groups = range(directory.shard_count + 1)
@@ -67,6 +68,7 @@ def _is_settled(directory: Directory, group: int) -> bool:
 
 
 async def add_server(context: Context, request: pb.AddServerRequest) -> pb.AddServerResponse:
+    context.access.require("cluster:manage")
     server_id, address = _check_id(request.server_id), request.address
     if not _ADDRESS.fullmatch(address):
         raise InvalidArgument(f"{address!r:.100} is not host:port", field="address")
@@ -87,6 +89,7 @@ async def add_server(context: Context, request: pb.AddServerRequest) -> pb.AddSe
 
 
 async def drain_server(context: Context, request: pb.DrainServerRequest) -> pb.DrainServerResponse:
+    context.access.require("cluster:manage")
     server_id = _check_id(request.server_id)
     await _change(context, ChangePlacementRequest(server_id=server_id, drain=True))
     return pb.DrainServerResponse()
@@ -95,6 +98,7 @@ async def drain_server(context: Context, request: pb.DrainServerRequest) -> pb.D
 async def remove_server(
     context: Context, request: pb.RemoveServerRequest
 ) -> pb.RemoveServerResponse:
+    context.access.require("cluster:manage")
     server_id, directory = _check_id(request.server_id), context.router.directory
     await directory.survey()
     for group in range(directory.shard_count + 1):
@@ -122,6 +126,7 @@ async def _change(context: Context, request: ChangePlacementRequest) -> None:
 async def verify_cluster(
     context: Context, request: pb.VerifyClusterRequest
 ) -> pb.VerifyClusterResponse:
+    context.access.require("cluster:manage")
     directory = context.router.directory
     await directory.survey()
     timestamp = await context.router.backend.timestamps.take()

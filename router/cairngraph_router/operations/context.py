@@ -37,18 +37,20 @@ class Context:
 
     def aside(self, tenant: str) -> "Context":
         """Return the same call in a graph of the server's own: see `own_graphs`."""
-        context = Context(self.router, tenant, Access(self.access.key_id, UNLIMITED.grants))
+        context = Context(self.router, tenant, self.access.unlimited())
         context.doubt = self.doubt
         return context
 
     @asynccontextmanager
     async def reading(self, options: ReadOptions) -> AsyncIterator[Transaction]:
         if options.HasField("transaction_id"):
-            async with self.router.transactions.use(self.tenant, options.transaction_id) as opened:
+            async with self.router.transactions.use(
+                self.tenant, self.access, options.transaction_id
+            ) as opened:
                 yield opened.transaction
         else:
             timestamp = await self._past(options.as_of) if options.HasField("as_of") else 0
-            yield Transaction(self.router.backend, self.tenant, timestamp=timestamp)
+            yield Transaction(self.router.backend, self.tenant, self.access, timestamp=timestamp)
 
     async def _past(self, as_of: int) -> int:
         now = await self.router.backend.timestamps.take()
@@ -75,7 +77,8 @@ class Context:
         self.doubt.unanswered += options.resend
         options.resend = False  # so that every attempt hashes alike
         payload = type(request).__name__.encode() + request.SerializeToString(deterministic=True)
-        payload_hash = sha256(payload).digest()[:16]
+        # With the key's id in it, no other key is given this request's answer.
+        payload_hash = sha256(self.access.key_id.encode() + payload).digest()[:16]
         if options.transaction_id:
             return await self._write_inside(options, payload_hash, metadata, statement)
         key = RequestKey(
@@ -97,7 +100,9 @@ class Context:
         metadata: Properties,
         statement: Statement[T],
     ) -> T:
-        async with self.router.transactions.use(self.tenant, options.transaction_id) as opened:
+        async with self.router.transactions.use(
+            self.tenant, self.access, options.transaction_id
+        ) as opened:
             response: T
             if options.request_id in opened.answers:
                 earlier_hash, response = opened.answers[options.request_id]

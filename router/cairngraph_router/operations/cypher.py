@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, closing, nullcontext
 
-from cairngraph.errors import FailedPrecondition, InvalidArgument
+from cairngraph.errors import FailedPrecondition, InvalidArgument, PermissionDenied
 from cairngraph.limits import QUERY_MAX_BYTES, QUERY_MEMORY_DEFAULT_BYTES, QUERY_MEMORY_MAX_BYTES
 from cairngraph.v1 import graph_service_pb2 as pb
 from cairngraph.v1.options_pb2 import ReadOptions
@@ -32,7 +32,9 @@ async def query(context: Context, request: pb.QueryRequest) -> AsyncIterator[pb.
     )
     if not isinstance(program, Program):
         yield await _change_schema(context, request, program)
-    elif program.mode is Mode.EXPLAIN:
+        return
+    context.access = context.access.through("query:write" if program.writes else "query:read")
+    if program.mode is Mode.EXPLAIN:
         async with context.reading(_read_options(request)) as transaction:
             plan = describe_plan(program.plan, await schema.read_schema(transaction), None)
         yield pb.QueryResponse(columns=program.columns, plan=plan)
@@ -123,6 +125,7 @@ async def _fill(parts: Parts, program: Program, run: Run) -> AsyncGenerator[pb.Q
 async def _change_schema(
     context: Context, request: pb.QueryRequest, command: CreateIndex | DropIndex
 ) -> pb.QueryResponse:
+    reach = context.access.require("schema:write")
     _check_may_write(request)
     if request.options.transaction_id:
         raise FailedPrecondition("indexes and constraints cannot be changed inside a transaction")
@@ -132,10 +135,17 @@ async def _change_schema(
     forgiving = request.options.resend
     if isinstance(command, CreateIndex):
         verb = "added"
+        if not reach.covers_node([command.label]) or (
+            command.unique
+            and not context.access.shows_node([command.label])  # or errors would tell
+        ):
+            needed = "schema:write and node:read" if command.unique else "schema:write"
+            raise PermissionDenied(f"this key needs {needed} for the label {command.label!r}")
         changed = await schema.create_index(
             *(router, tenant, command.name, command.label, command.properties),
             unique=command.unique,
             if_not_exists=command.if_not_exists or forgiving,
+            reach=reach,
         )
     else:
         verb = "removed"
@@ -143,6 +153,7 @@ async def _change_schema(
             *(router, tenant, command.name),
             unique=command.unique,
             if_exists=command.if_exists or forgiving,
+            reach=reach,
         )
     counted = f"{'constraints' if command.unique else 'indexes'}_{verb}"
     return pb.QueryResponse(statistics=QueryStatistics(**{counted: int(changed)}))

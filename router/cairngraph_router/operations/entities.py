@@ -7,14 +7,13 @@ from typing import TypeVar
 from cairngraph.errors import CairnGraphError, FailedPrecondition, NotFound, VersionConflict
 from cairngraph.limits import ID_MAX_BYTES, NAME_MAX_BYTES
 from cairngraph.v1 import graph_service_pb2 as pb
-from cairngraph.v1.graph_pb2 import DIRECTION_BOTH
 from cairngraph.values import Properties
 from cairngraph_core.model.records import EdgeRecord, NodeRecord
+from cairngraph_core.model.walks import check_reach
 from cairngraph_router.operations import inputs
 from cairngraph_router.operations.context import Context
 from cairngraph_router.operations.outputs import fill_edge, fill_node
 from cairngraph_router.routing.entities import EDGE, NODE, R, Version
-from cairngraph_router.routing.snapshot import Step
 from cairngraph_router.transactions import queries
 from cairngraph_router.transactions.changes import Changes
 from cairngraph_router.transactions.committer import Answer
@@ -25,6 +24,7 @@ EdgeResponse = TypeVar("EdgeResponse", pb.AddEdgeResponse, pb.UpdateEdgeResponse
 
 
 async def add_node(context: Context, request: pb.AddNodeRequest) -> pb.AddNodeResponse:
+    context.access.require("node:create")
     node_id = inputs.check_id(request.node_id, "node_id") if request.HasField("node_id") else None
     labels = inputs.check_labels(request.labels)
     properties = inputs.check_properties(request.properties)
@@ -38,6 +38,7 @@ async def add_node(context: Context, request: pb.AddNodeRequest) -> pb.AddNodeRe
 
 
 async def add_nodes(context: Context, request: pb.AddNodesRequest) -> pb.AddNodesResponse:
+    context.access.require("node:create")
     count = inputs.check_row_count(request.count)
     ids = _ids_column(request.node_ids, "node_ids", count) if request.node_ids else []
     labels = [inputs.check_labels(each.labels) for each in request.labels] or [()]
@@ -57,7 +58,7 @@ async def add_nodes(context: Context, request: pb.AddNodesRequest) -> pb.AddNode
 
 async def get_node(context: Context, request: pb.GetNodeRequest) -> pb.GetNodeResponse:
     node_id, response = inputs.check_id(request.node_id, "node_id"), pb.GetNodeResponse()
-    if request.options.WhichOneof("snapshot"):
+    if request.options.WhichOneof("snapshot") or not context.access.reads_all:
         async with context.reading(request.options) as transaction:
             node = await transaction.get(transaction.buffer.nodes, node_id)
     else:
@@ -68,6 +69,7 @@ async def get_node(context: Context, request: pb.GetNodeRequest) -> pb.GetNodeRe
 
 
 async def update_node(context: Context, request: pb.UpdateNodeRequest) -> pb.UpdateNodeResponse:
+    context.access.require("node:update")
     node_id = inputs.check_id(request.node_id, "node_id")
     patch = inputs.check_patch(request.properties)
 
@@ -84,20 +86,24 @@ async def update_node(context: Context, request: pb.UpdateNodeRequest) -> pb.Upd
 
 
 async def delete_node(context: Context, request: pb.DeleteNodeRequest) -> pb.DeleteNodeResponse:
+    context.access.require("node:delete")
     node_id = inputs.check_id(request.node_id, "node_id")
 
     async def statement(transaction: Transaction, _: Properties) -> Answer[pb.DeleteNodeResponse]:
         node = await transaction.get(transaction.buffer.nodes, node_id)
         if node is None:
             raise not_found(NODE, node_id)
-        around = await queries.hop(transaction, [node_id], Step(DIRECTION_BOTH), with_edges=True)
-        if around.edge_ids and not request.detach:
+        edge_ids: dict[str, None] = {}
+        async for links in queries.attached(transaction, [node_id]):
+            edge_ids |= {link.edge_id: None for link in links}
+            check_reach(edges=len(edge_ids))
+        if edge_ids and not request.detach:
             raise FailedPrecondition(
-                f"node {node_id!r} still has edges ({len(around.edge_ids):,}); delete them first,"
+                f"node {node_id!r} still has edges ({len(edge_ids):,}); delete them first,"
                 " or set detach",
                 entity_id=node_id,
             )
-        batches = transaction.stream(transaction.buffer.edges, around.edge_ids)
+        batches = transaction.stream(transaction.buffer.edges, list(edge_ids))
         transaction.delete([node], [edge async for batch in batches for edge in batch])
         return lambda timestamp: pb.DeleteNodeResponse(timestamp=timestamp)
 
@@ -105,6 +111,7 @@ async def delete_node(context: Context, request: pb.DeleteNodeRequest) -> pb.Del
 
 
 async def add_edge(context: Context, request: pb.AddEdgeRequest) -> pb.AddEdgeResponse:
+    context.access.require("edge:create")
     edge_id = inputs.check_id(request.edge_id, "edge_id") if request.HasField("edge_id") else None
     edge_type = inputs.check_name(request.edge_type, "edge_type")
     source_id = inputs.check_id(request.source_id, "source_id")
@@ -120,6 +127,7 @@ async def add_edge(context: Context, request: pb.AddEdgeRequest) -> pb.AddEdgeRe
 
 
 async def add_edges(context: Context, request: pb.AddEdgesRequest) -> pb.AddEdgesResponse:
+    context.access.require("edge:create")
     count = inputs.check_row_count(len(request.source_ids))
     ids = _ids_column(request.edge_ids, "edge_ids", count) if request.edge_ids else []
     sources = _ids_column(request.source_ids, "source_ids", count)
@@ -144,7 +152,7 @@ async def add_edges(context: Context, request: pb.AddEdgesRequest) -> pb.AddEdge
 
 async def get_edge(context: Context, request: pb.GetEdgeRequest) -> pb.GetEdgeResponse:
     edge_id, response = inputs.check_id(request.edge_id, "edge_id"), pb.GetEdgeResponse()
-    if request.options.WhichOneof("snapshot"):
+    if request.options.WhichOneof("snapshot") or not context.access.reads_all:
         async with context.reading(request.options) as transaction:
             edge = await transaction.get(transaction.buffer.edges, edge_id)
     else:
@@ -155,6 +163,7 @@ async def get_edge(context: Context, request: pb.GetEdgeRequest) -> pb.GetEdgeRe
 
 
 async def update_edge(context: Context, request: pb.UpdateEdgeRequest) -> pb.UpdateEdgeResponse:
+    context.access.require("edge:update")
     edge_id = inputs.check_id(request.edge_id, "edge_id")
     patch = inputs.check_patch(request.properties)
 
@@ -171,6 +180,7 @@ async def update_edge(context: Context, request: pb.UpdateEdgeRequest) -> pb.Upd
 
 
 async def delete_edge(context: Context, request: pb.DeleteEdgeRequest) -> pb.DeleteEdgeResponse:
+    context.access.require("edge:delete")
     edge_id = inputs.check_id(request.edge_id, "edge_id")
 
     async def statement(transaction: Transaction, _: Properties) -> Answer[pb.DeleteEdgeResponse]:

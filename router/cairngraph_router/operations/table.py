@@ -15,16 +15,30 @@ from prometheus_client import Counter
 
 from cairngraph.errors import CairnGraphError, DeadlineExceeded, OutcomeUnknown
 from cairngraph.limits import DEFAULT_DEADLINE_SECONDS
-from cairngraph.v1 import cluster_service_pb2, graph_service_pb2
+from cairngraph.v1 import access_service_pb2, cluster_service_pb2, graph_service_pb2
 from cairngraph_core.rpc.server import as_reportable
-from cairngraph_router.operations import backups, cluster, cypher, entities, queries, transactions
+from cairngraph_router.access.credentials import Credentials
+from cairngraph_router.access.keyring import Visit
+from cairngraph_router.operations import (
+    access,
+    backups,
+    cluster,
+    cypher,
+    entities,
+    queries,
+    transactions,
+)
 from cairngraph_router.operations.context import Context
+from cairngraph_router.router import Router
 
 # Each file of the public API, with the modules that have a function for each of its RPCs.
 _FUNCTIONS: Final = {
+    access_service_pb2: (access,),
     cluster_service_pb2: (backups, cluster),
     graph_service_pb2: (cypher, entities, queries, transactions),
 }
+# No rate limit applies to these, so that a tenant's flood cannot keep anyone from ending it.
+_UNMETERED: Final = (access_service_pb2.DESCRIPTOR, cluster_service_pb2.DESCRIPTOR)
 _CALLS: Final = Counter("cairngraph_calls", "Calls of the public API", ["operation"])
 _ERRORS: Final = Counter("cairngraph_call_errors", "Calls that failed", ["operation", "error"])
 
@@ -38,40 +52,50 @@ class Operation:
     response_type: type[Message]
     streams: bool
     takes_stream: bool
+    is_metered: bool
     function: Callable[[Context, Any], Any]
     calls: Counter
 
     async def run(
         self,
-        context: Context,
+        router: Router,
+        credentials: Credentials,
         request: Any,
         timeout_seconds: float | None,
         send_part: Callable[[Message], Awaitable[None]],
     ) -> Message:
         """Return the response, or its last part. Raises nothing but a `CairnGraphError`."""
         self.calls.inc()
-        admission = context.router.admission
+        admission = router.admission
         size = 0 if self.takes_stream else request.ByteSize()
         try:
             admission.enter(size, continues=admission.is_draining and _is_in_transaction(request))
         except CairnGraphError as refusal:
             _ERRORS.labels(self.name, type(refusal).__name__).inc()
             raise
+        visit = Visit(asyncio.timeout(timeout_seconds or DEFAULT_DEADLINE_SECONDS))
+        context: Context | None = None
         try:
-            async with asyncio.timeout(timeout_seconds or DEFAULT_DEADLINE_SECONDS):
-                if not context.router.directory.formed.is_set():
-                    await context.router.directory.formed.wait()
+            async with visit.deadline:
+                if not router.directory.formed.is_set():
+                    await router.directory.formed.wait()
+                context = Context(router, *await router.gate.admit(credentials, visit))
+                if self.is_metered:
+                    router.rates.charge(context.tenant)
                 if self.streams:
                     return await self._stream(context, request, send_part)
                 response: Message = await self.function(context, request)
                 return response
         except Exception as failure:
             error = (
-                _timed_out(context) if isinstance(failure, TimeoutError) else as_reportable(failure)
+                _timed_out(context, visit)
+                if isinstance(failure, TimeoutError)
+                else as_reportable(failure)
             )
             _ERRORS.labels(self.name, type(error).__name__).inc()
             raise error from None
         finally:
+            visit.end()
             admission.leave(size)
 
     async def _stream(
@@ -90,13 +114,13 @@ def _is_in_transaction(request: object) -> bool:
     return bool(getattr(getattr(request, "options", request), "transaction_id", ""))
 
 
-def _timed_out(context: Context) -> CairnGraphError:
-    if context.doubt.unanswered:
+def _timed_out(context: Context | None, visit: Visit) -> CairnGraphError:
+    if context and context.doubt.unanswered:
         return OutcomeUnknown(
-            "the deadline passed before the write was answered; send it again under the same"
-            " request id to learn what became of it"
+            f"{visit.refusal or 'the deadline passed'} before the write was answered; send it again"
+            " under the same request id to learn what became of it"
         )
-    return DeadlineExceeded("the deadline passed, and nothing was written")
+    return visit.refusal or DeadlineExceeded("the deadline passed, and nothing was written")
 
 
 def _operation(method: MethodDescriptor, modules: Iterable[ModuleType]) -> Operation:
@@ -110,6 +134,7 @@ def _operation(method: MethodDescriptor, modules: Iterable[ModuleType]) -> Opera
         response_type=GetMessageClass(method.output_type),
         streams=method.server_streaming,
         takes_stream=method.client_streaming,
+        is_metered=method.containing_service.file not in _UNMETERED,
         function=function,
         calls=_CALLS.labels(name),
     )

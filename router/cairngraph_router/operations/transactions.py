@@ -18,7 +18,9 @@ async def begin_transaction(
 ) -> pb.BeginTransactionResponse:
     metadata = inputs.check_agent_metadata(request.agent_metadata)
     timestamp = await context.router.backend.timestamps.take()
-    transaction_id = context.router.transactions.begin(context.tenant, timestamp, metadata)
+    transaction_id = context.router.transactions.begin(
+        context.tenant, context.access, timestamp, metadata
+    )
     return pb.BeginTransactionResponse(transaction_id=transaction_id, timestamp=timestamp)
 
 
@@ -27,18 +29,21 @@ async def commit_transaction(
 ) -> pb.CommitTransactionResponse:
     transaction_id = inputs.check_name(request.transaction_id, "transaction_id")
     key = RequestKey(tenant=context.tenant, request_id=transaction_id, slot=slot_of(transaction_id))
-    committer = context.router.committer
-    opened = await context.router.transactions.end(context.tenant, transaction_id)
+    committer, payload_hash = (
+        context.router.committer,
+        _PAYLOAD_HASH + context.access.key_id.encode(),
+    )
+    opened = await context.router.transactions.end(context.tenant, context.access, transaction_id)
     if opened is None:
         context.doubt.unanswered += 1  # its commit may be under way, here or at another router
-        repeated = Request(key, _PAYLOAD_HASH, {}, context.doubt, context.access)
+        repeated = Request(key, payload_hash, {}, context.doubt, context.access)
         outcome = await committer.fail(repeated, not_open())
         return pb.CommitTransactionResponse(timestamp=outcome.timestamp)
     transaction = opened.transaction
     if not transaction.buffer.nodes and not transaction.buffer.edges:
         return pb.CommitTransactionResponse(timestamp=transaction.timestamp)
     committing = Request(
-        key, _PAYLOAD_HASH, opened.agent_metadata, context.doubt, context.access, repeatable=False
+        key, payload_hash, opened.agent_metadata, context.doubt, context.access, repeatable=False
     )
     return pb.CommitTransactionResponse(timestamp=await committer.commit(committing, transaction))
 
@@ -46,5 +51,5 @@ async def commit_transaction(
 async def rollback_transaction(
     context: Context, request: pb.RollbackTransactionRequest
 ) -> pb.RollbackTransactionResponse:
-    await context.router.transactions.end(context.tenant, request.transaction_id)
+    await context.router.transactions.end(context.tenant, context.access, request.transaction_id)
     return pb.RollbackTransactionResponse()

@@ -29,6 +29,7 @@ from cairngraph_core.model.records import encode
 from cairngraph_core.model.slots import ID_SEED_BYTES, shard_of
 from cairngraph_core.tasks import Backoff
 from cairngraph_router.access.grants import Access
+from cairngraph_router.access.guard import redact
 from cairngraph_router.transactions.transaction import Backend, Transaction
 from cairngraph_router.transactions.uniqueness import complete_violation
 
@@ -77,7 +78,7 @@ class Committer:
                     return answer(outcome.timestamp)
                 break
             if not isinstance(refusal := from_detail(verdict.refusal), Conflict):
-                outcome = await self.fail(request, refusal)
+                outcome = await self.fail(request, redact(request.access, refusal))
                 break
             _CONFLICTS.inc()
             await backoff.wait()
@@ -101,7 +102,7 @@ class Committer:
                 f"{refusal.message}, because of another transaction; run this one again",
                 entity_id=refusal.entity_id,
             )
-        return (await self.fail(request, refusal)).timestamp
+        return (await self.fail(request, redact(request.access, refusal))).timestamp
 
     async def fail(self, request: Request, failure: CairnGraphError) -> Outcome:
         """Raise `failure`, unless it turns out that an earlier attempt has committed."""
@@ -129,7 +130,12 @@ class Committer:
     def _begin(self, request: Request, id_seed: bytes, timestamp: int = 0) -> Transaction:
         key = request.key
         return Transaction(
-            self._backend, key.tenant, timestamp=timestamp, id_seed=id_seed, home_slot=key.slot
+            self._backend,
+            key.tenant,
+            request.access,
+            timestamp=timestamp,
+            id_seed=id_seed,
+            home_slot=key.slot,
         )
 
     def _home(self, request: Request) -> int:
@@ -166,5 +172,6 @@ class Committer:
 
 def reused_request_id(request_id: str) -> InvalidArgument:
     return InvalidArgument(
-        f"request id {request_id!r} was used for a different request", field="request_id"
+        f"request id {request_id!r} was used for a different request, or with another key",
+        field="request_id",
     )

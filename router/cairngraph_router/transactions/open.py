@@ -6,11 +6,12 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Final
 
-from cairngraph.errors import Conflict, Overloaded
+from cairngraph.errors import Conflict, Overloaded, PermissionDenied
 from cairngraph.limits import OPEN_TRANSACTIONS_MAX, TRANSACTION_IDLE_SECONDS
 from cairngraph.values import Properties
 from cairngraph_core.host import Host
 from cairngraph_core.model.slots import ID_SEED_BYTES, slot_of
+from cairngraph_router.access.grants import Access
 from cairngraph_router.transactions.transaction import Backend, Transaction
 
 _SWEEP_SECONDS: Final = 1
@@ -35,7 +36,7 @@ class OpenTransactions:
     def __len__(self) -> int:
         return len(self._open)
 
-    def begin(self, tenant: str, timestamp: int, agent_metadata: Properties) -> str:
+    def begin(self, tenant: str, access: Access, timestamp: int, agent_metadata: Properties) -> str:
         if len(self._open) >= OPEN_TRANSACTIONS_MAX:
             raise Overloaded(
                 f"this router has {OPEN_TRANSACTIONS_MAX:,} open transactions",
@@ -45,6 +46,7 @@ class OpenTransactions:
         transaction = Transaction(
             self._backend,
             tenant,
+            access,
             timestamp=timestamp,
             id_seed=self._host.random.randbytes(ID_SEED_BYTES),
             home_slot=slot_of(transaction_id),
@@ -56,24 +58,33 @@ class OpenTransactions:
         return transaction_id
 
     @asynccontextmanager
-    async def use(self, tenant: str, transaction_id: str) -> AsyncIterator[OpenTransaction]:
-        opened = self._open.get((tenant, transaction_id))
+    async def use(
+        self, tenant: str, access: Access, transaction_id: str
+    ) -> AsyncIterator[OpenTransaction]:
+        opened = self._find(tenant, access, transaction_id)
         if opened is None:
             raise not_open()
         async with opened.turn:
             if (tenant, transaction_id) not in self._open:
                 raise not_open()
+            opened.transaction.act_as(access)
             try:
                 yield opened
             finally:
                 opened.used_at_ns = self._host.clock.monotonic_ns()
 
-    async def end(self, tenant: str, transaction_id: str) -> OpenTransaction | None:
+    async def end(self, tenant: str, access: Access, transaction_id: str) -> OpenTransaction | None:
         """Close a transaction, after the calls that are under way, and return it if it was open."""
-        if opened := self._open.get((tenant, transaction_id)):
+        if opened := self._find(tenant, access, transaction_id):
             async with opened.turn:
                 return self._open.pop((tenant, transaction_id), None)
         return None
+
+    def _find(self, tenant: str, access: Access, transaction_id: str) -> OpenTransaction | None:
+        opened = self._open.get((tenant, transaction_id))
+        if opened and opened.transaction.access.key_id != access.key_id:
+            raise PermissionDenied("the transaction was begun with another key")
+        return opened
 
     async def sweep(self) -> None:
         """Drop transactions that their callers have left, for ever."""

@@ -1,12 +1,16 @@
-"""Reads of many entities, with a transaction's own writes laid over its snapshot."""
+"""Reads of many entities, with a transaction's own writes laid over its snapshot.
+
+Each gives only what the transaction's key may read. Servers apply a limit to labels of nodes and
+types of edges, as part of the filter or the step. The ends of edges are judged here.
+"""
 
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from cairngraph.errors import ResourceExhausted
+from cairngraph.errors import InvalidArgument, PermissionDenied, ResourceExhausted
 from cairngraph.internal.v1.fragment_pb2 import (
     NAME_KIND_EDGE_TYPE,
     NAME_KIND_LABEL,
@@ -21,21 +25,35 @@ from cairngraph.v1.graph_pb2 import (
     Filter,
     FilterList,
 )
-from cairngraph_core.model.embeddings import EMBEDDING, Floats, components, index_labels, unit
+from cairngraph_core.model.embeddings import (
+    EMBEDDING,
+    Floats,
+    components,
+    index_labels,
+    searched_labels,
+    unit,
+)
 from cairngraph_core.model.filters import Predicate, compile_filter, equalities_of
 from cairngraph_core.model.index_keys import index_key
 from cairngraph_core.model.records import EdgeRecord, NodeRecord, Record
 from cairngraph_core.model.walks import check_reach
-from cairngraph_router.routing.entities import NODE, Version
+from cairngraph_router.access.guard import narrow, narrow_schema
+from cairngraph_router.routing.entities import EDGE, NODE, Version
 from cairngraph_router.routing.snapshot import Link, Ranking, Step, merge_rankings
 from cairngraph_router.transactions.buffer import Buffer
 from cairngraph_router.transactions.transaction import Transaction, not_found
+
+NameKind: TypeAlias = Literal["labels", "edge_types", "property_keys"]
 
 
 @dataclass(slots=True)
 class Reach:
     node_ids: list[str] = field(default_factory=list)  # nearest first, without the start
     edge_ids: list[str] = field(default_factory=list)
+
+
+def visible(transaction: Transaction, wanted: Filter) -> Filter:
+    return narrow(transaction.access, wanted) if transaction.guard else wanted
 
 
 async def count_nodes(transaction: Transaction, wanted: Filter) -> int:
@@ -63,6 +81,7 @@ async def scan(
 
     If they are `ordered`, they come in an order that depends on the data alone.
     """
+    wanted = visible(transaction, wanted)
     nodes, predicate = transaction.buffer.nodes, compile_filter(wanted)
     _note_scan(transaction, wanted)
     own = _own_nodes(transaction.buffer, predicate)
@@ -80,13 +99,62 @@ async def scan(
         yield own
 
 
-async def expand(
+def expand(
     transaction: Transaction, node_ids: Iterable[str], step: Step
 ) -> AsyncGenerator[list[Link]]:
     """Yield each node's edges, in batches and in no order.
 
     Validation covers the edges with their properties, and not the nodes at their ends.
     """
+    if transaction.access.reads_all:
+        return _links(transaction, node_ids, step)
+    return _shown_links(transaction, node_ids, step)
+
+
+async def attached(transaction: Transaction, node_ids: Iterable[str]) -> AsyncGenerator[list[Link]]:
+    """As `expand`, but every edge, so that the nodes can be deleted. A hidden one is refused."""
+    guard = transaction.guard
+    async for links in _links(transaction, node_ids, Step(DIRECTION_BOTH)):
+        if guard and (hidden := set(links).difference(await guard.shown_links(links))):
+            node_id = min(link.start_id for link in hidden)
+            raise PermissionDenied(
+                f"node {node_id!r} has edges that this key may not delete", entity_id=node_id
+            )
+        yield links
+
+
+async def _shown_links(
+    transaction: Transaction, node_ids: Iterable[str], step: Step
+) -> AsyncGenerator[list[Link]]:
+    guard = transaction.guard
+    assert guard is not None
+    if shown_step := _shown_step(transaction, step):
+        async for links in _links(transaction, node_ids, shown_step):
+            if shown := await guard.shown_links(links):
+                yield shown
+
+
+def _shown_step(transaction: Transaction, step: Step) -> Step | None:
+    """Return the step along those of its types that may be read, if there are any."""
+    if transaction.guard is None:
+        return step
+    transaction.guard.require_reading(EDGE)
+    allowed = transaction.access.require("edge:read").edge_types
+    if not allowed:
+        return step
+    edge_types = tuple(name for name in step.edge_types or sorted(allowed) if name in allowed)
+    return Step(step.direction, edge_types) if edge_types else None
+
+
+async def _every_shown_link(transaction: Transaction, step: Step) -> AsyncGenerator[list[Link]]:
+    async for nodes in scan(transaction, Filter()):
+        async for links in expand(transaction, [node.id for node in nodes], step):
+            yield links
+
+
+async def _links(
+    transaction: Transaction, node_ids: Iterable[str], step: Step
+) -> AsyncGenerator[list[Link]]:
     buffer, starts = transaction.buffer, list(dict.fromkeys(node_ids))
     own = list(_own_links(buffer, starts, step))
     # Every edge at a node that this transaction has made is its own.
@@ -103,17 +171,21 @@ async def expand(
 
 
 async def count_edges(transaction: Transaction, edge_types: tuple[str, ...]) -> int:
-    buffer, step = transaction.buffer, Step(DIRECTION_OUTBOUND, edge_types)
+    buffer = transaction.buffer
+    if (step := _shown_step(transaction, Step(DIRECTION_OUTBOUND, edge_types))) is None:
+        return 0
+    if transaction.guard and transaction.access.edges_depend_on_ends:
+        return sum([len(links) async for links in _every_shown_link(transaction, step)])
     _note_all_edges(transaction, step)
-    count = await (await transaction.snapshot()).count_edges(edge_types)
+    count = await (await transaction.snapshot()).count_edges(step.edge_types)
     count += sum(_has_type(edge.record, step) for edge in buffer.edges.created.values())
     return count - sum(_has_type(edge.record, step) for edge in buffer.edges.deleted.values())
 
 
-async def names(
-    transaction: Transaction, kind: Literal["labels", "edge_types", "property_keys"]
-) -> list[str]:
+async def names(transaction: Transaction, kind: NameKind) -> list[str]:
     """Return, in order, the names that the snapshot uses and those that the transaction adds."""
+    if not transaction.access.reads_all:
+        return sorted(await _shown_names(transaction, kind))
     snapshot, buffer = await transaction.snapshot(), transaction.buffer
     nodes = [node.record for node in buffer.nodes.versions()]
     edges = [edge.record for edge in buffer.edges.versions()]
@@ -131,11 +203,30 @@ async def names(
     return sorted(own | await snapshot.names(code))
 
 
+async def _shown_names(transaction: Transaction, kind: NameKind) -> set[str]:
+    found: set[str] = set()
+    if kind != "edge_types":
+        async for nodes in scan(transaction, Filter()):
+            found.update(
+                *(n.record.labels if kind == "labels" else n.record.properties for n in nodes)
+            )
+    if kind == "labels" or (kind == "property_keys" and not transaction.access.reach("edge:read")):
+        return found
+    async for links in _every_shown_link(transaction, Step(DIRECTION_OUTBOUND)):
+        if kind == "edge_types":
+            found.update(link.edge_type for link in links)
+            continue
+        edge_ids = [link.edge_id for link in links]
+        async for edges in transaction.stream(transaction.buffer.edges, edge_ids):
+            found.update(*(edge.record.properties for edge in edges))
+    return found
+
+
 async def walk(
     transaction: Transaction, node_id: str, step: Step, max_hops: int, *, with_edges: bool
 ) -> Reach:
     """Walk breadth first. Validation covers the edges, and not the content of the nodes."""
-    if not transaction.notes_reads:
+    if not transaction.notes_reads and transaction.access.reads_all:
         snapshot = await transaction.snapshot()
         whole = await snapshot.walk_in_one_place(node_id, step, max_hops, with_edges=with_edges)
         if whole is not None:
@@ -161,6 +252,13 @@ async def hop(
 ) -> Reach:
     """Take one step from each node. What is reached may be listed more than once."""
     buffer, reach = transaction.buffer, Reach()
+    if not transaction.access.reads_all:
+        far_ids, edge_ids = dict[str, None](), dict[str, None]()
+        async for links in expand(transaction, node_ids, step):
+            far_ids |= {link.far_id: None for link in links}
+            edge_ids |= {link.edge_id: None for link in links if with_edges}
+            check_reach(nodes=len(far_ids) - 1, edges=len(edge_ids))
+        return Reach(list(far_ids), list(edge_ids))
     _note_step(transaction, node_ids, step)
     snapshot = await transaction.snapshot()
     for answer in await snapshot.hop(node_ids, step, buffer.edges.deleted, with_edges=with_edges):
@@ -179,7 +277,17 @@ async def search(
     if label and transaction.notes_reads:  # so that writes under other labels do not conflict
         wanted = Filter(all_of=FilterList(filters=[Filter(label=label), wanted]))
     selection, own = _select(transaction, wanted)
-    rankings = await (await transaction.snapshot()).search(selection, queries, k, label)
+    snapshot = await transaction.snapshot()
+    try:
+        rankings = await snapshot.search(selection, queries, k, label)
+    except InvalidArgument:
+        if transaction.access.reads_all:
+            raise
+        # The refusal gives the sizes of indexes, so it must rest on those that are shown.
+        schema = narrow_schema(transaction.access, await snapshot.schema())
+        if searched_labels(schema, label, queries.shape[1]):
+            raise
+        rankings = [[] for _ in queries]
     vectors = {
         node.id: vector
         for node in own
@@ -199,7 +307,7 @@ def _select(
     transaction: Transaction, wanted: Filter
 ) -> tuple[Selection, list[Version[NodeRecord]]]:
     """Return what to ask the shards for, and those of the transaction's own nodes that match."""
-    nodes = transaction.buffer.nodes
+    nodes, wanted = transaction.buffer.nodes, visible(transaction, wanted)
     _note_scan(transaction, wanted)
     if not nodes:
         return Selection(filter=wanted), []

@@ -28,7 +28,8 @@ from cairngraph.v1.value_pb2 import ListValue, Value
 from cairngraph.values import Properties
 from cairngraph_core.cluster.directory import Doubt
 from cairngraph_core.model.slots import slot_of
-from cairngraph_router.access.grants import UNLIMITED
+from cairngraph_router.access.grants import EVERYWHERE, UNLIMITED, Reach
+from cairngraph_router.access.guard import narrow_schema
 from cairngraph_router.router import Router
 from cairngraph_router.transactions.committer import Answer, Request
 from cairngraph_router.transactions.transaction import Transaction
@@ -37,8 +38,8 @@ _NODES_PER_CHUNK: Final = 1000
 
 
 async def read_schema(transaction: Transaction) -> Schema:
-    """Return the schema as of the transaction's snapshot."""
-    return await (await transaction.snapshot()).schema()
+    """Return the schema as of the transaction's snapshot, as far as its key may read."""
+    return narrow_schema(transaction.access, await (await transaction.snapshot()).schema())
 
 
 async def create_index(
@@ -50,6 +51,7 @@ async def create_index(
     *,
     unique: bool = False,
     if_not_exists: bool = False,
+    reach: Reach = EVERYWHERE,
 ) -> bool:
     """Return, once it is in use, whether it is new."""
     wanted = _define(name, label, properties, unique)
@@ -66,6 +68,8 @@ async def create_index(
             schema.property_indexes.append(wanted)
         elif existing.pending and _same_definition(existing, wanted):
             created = True
+        elif not reach.covers_node([existing.label]):
+            raise AlreadyExists(f"the name {wanted.name!r} is taken")
         elif not if_not_exists:
             raise AlreadyExists(f"{_describe(existing)} already exists")
 
@@ -78,14 +82,21 @@ async def create_index(
 
 
 async def drop_index(
-    router: Router, tenant: str, name: str, *, unique: bool = False, if_exists: bool = False
+    router: Router,
+    tenant: str,
+    name: str,
+    *,
+    unique: bool = False,
+    if_exists: bool = False,
+    reach: Reach = EVERYWHERE,
 ) -> bool:
-    """Return whether there was one."""
+    """Return whether there was one within `reach`."""
     dropped = False
 
     def remove(schema: Schema) -> None:
         nonlocal dropped
-        index = next((index for index in schema.property_indexes if index.name == name), None)
+        within = (index for index in schema.property_indexes if reach.covers_node([index.label]))
+        index = next((index for index in within if index.name == name), None)
         dropped = index is not None
         if index is None:
             if not if_exists:

@@ -1,5 +1,6 @@
 """A transaction's reads by id, and the one path that all writes take.
 
+A limited key's transaction has a `guard`, which every read and write here and in `queries` asks.
 A method that raises leaves the writes as they were, so a transaction outlives a failed statement.
 """
 
@@ -18,6 +19,8 @@ from cairngraph_core.cluster.timestamps import Timestamps
 from cairngraph_core.model.embeddings import EMBEDDING, components, index_labels, unit
 from cairngraph_core.model.records import EdgeRecord, NodeRecord, encode
 from cairngraph_core.model.slots import SLOTS, IdGenerator, shard_of, slot_of
+from cairngraph_router.access.grants import UNLIMITED, Access
+from cairngraph_router.access.guard import Guard
 from cairngraph_router.routing.entities import Kind, R, Version
 from cairngraph_router.routing.fanout import Fanout
 from cairngraph_router.routing.snapshot import Snapshot
@@ -61,6 +64,7 @@ class Transaction:
         self,
         backend: Backend,
         tenant: str,
+        access: Access = UNLIMITED,
         *,
         timestamp: int = 0,
         id_seed: bytes = b"",
@@ -77,6 +81,18 @@ class Transaction:
         self._next_slot = home_slot
         self._interactive = interactive
         self._snapshot: Snapshot | None = None
+        self.access = UNLIMITED
+        self.guard: Guard | None = None
+        self.act_as(access)
+
+    def act_as(self, access: Access) -> None:
+        """Hold what is read and written from now on to these rights."""
+        if access is not self.access:
+            self.access, self.guard = access, None
+            if access.is_limited and (self.notes_reads or not access.reads_all):
+                self.guard = Guard(
+                    access, self.buffer.nodes, self._read_ends, writes=self.notes_reads
+                )
 
     @property
     def schema(self) -> Schema:
@@ -99,7 +115,7 @@ class Transaction:
 
     async def get_only(self, changes: Changes[R], entity_id: str) -> Version[R] | None:
         """As `get`, but cheaper, for a statement that reads nothing else."""
-        if self.timestamp:
+        if self.timestamp or self.guard:
             return await self.get(changes, entity_id)
         version = await self._backend.latest(changes.kind, self.tenant, entity_id)
         if version:
@@ -117,6 +133,16 @@ class Transaction:
         self, changes: Changes[R], ids: Collection[str]
     ) -> dict[str, Version[R] | None]:
         """Look up at least one of `ids`. The caller sees to it that the reads are validated."""
+        if self.guard is None:
+            return await self._look_up(changes, ids)
+        self.guard.require_reading(changes.kind)
+        found = await self._look_up(changes, ids)
+        await self.guard.screen(found)
+        return found
+
+    async def _look_up(
+        self, changes: Changes[R], ids: Collection[str]
+    ) -> dict[str, Version[R] | None]:
         found = {i: changes.get(i) for i in ids if i in changes} if changes else {}
         if len(found) < len(ids):
             snapshot = await self.snapshot()
@@ -124,14 +150,15 @@ class Transaction:
         return found
 
     async def stream(
-        self, changes: Changes[R], ids: Sequence[str]
+        self, changes: Changes[R], ids: Sequence[str], *, hidden_too: bool = False
     ) -> AsyncIterator[list[Version[R]]]:
         """Yield those of `ids` that exist, in order, holding few at a time. As with `fetch`."""
+        fetch = self._look_up if hidden_too else self.fetch
         for start in range(0, len(ids), _IDS_PER_READ):
             pending = ids[start : start + _IDS_PER_READ]
             found: dict[str, Version[R] | None] = {}
             while pending:
-                found |= await self.fetch(changes, {i: None for i in pending if i not in found})
+                found |= await fetch(changes, {i: None for i in pending if i not in found})
                 ready = next((n for n, i in enumerate(pending) if i not in found), len(pending))
                 yield [version for i in pending[:ready] if (version := found[i])]
                 pending = pending[ready:]
@@ -140,6 +167,8 @@ class Transaction:
     async def create_nodes(
         self, ids: Sequence[str] | None, records: Sequence[NodeRecord]
     ) -> list[Version[NodeRecord]]:
+        if self.guard:
+            self.guard.check_new_nodes(records)
         nodes = self.buffer.nodes
         versions = _encode_all(nodes.kind, ids or [self._new_node_id() for _ in records], records)
         dimensions = self._check_embeddings(records)
@@ -153,6 +182,8 @@ class Transaction:
         self, ids: Sequence[str] | None, records: Sequence[EdgeRecord]
     ) -> list[Version[EdgeRecord]]:
         nodes, edges = self.buffer.nodes, self.buffer.edges
+        if self.guard and (unseen := await self.guard.check_new_edges(records)):
+            raise not_found(nodes.kind, unseen)
         edge_ids = ids or [self.ids.in_slot(slot_of(record.source_id)) for record in records]
         versions = _encode_all(edges.kind, edge_ids, records)
         ends = {end: None for record in records for end in (record.source_id, record.target_id)}
@@ -184,6 +215,8 @@ class Transaction:
         labels: tuple[str, ...] | None = None,
     ) -> Version[R]:
         """Give new content to a version that this transaction has read. Only a node has labels."""
+        if self.guard:
+            self.guard.check_update(changes, old, labels)
         own = changes.get(old.id)
         record = msgspec.structs.replace(
             old.record,
@@ -202,7 +235,10 @@ class Transaction:
     def delete(
         self, nodes: Sequence[Version[NodeRecord]], edges: Sequence[Version[EdgeRecord]]
     ) -> None:
-        """Delete what this transaction has read. `edges` must have all those of `nodes`."""
+        """Delete what this transaction has read. `edges` must have all `attached` to `nodes`."""
+        if self.guard:
+            self.guard.check_delete(self.buffer.nodes, nodes)
+            self.guard.check_delete(self.buffer.edges, edges)
         self.buffer.charge_writes(len(nodes) + len(edges))
         for node in nodes:
             self.buffer.nodes.delete(node)
@@ -236,7 +272,12 @@ class Transaction:
             raise AlreadyExists(f"{changes.kind.name} {taken!r} already exists", entity_id=taken)
 
     async def _existing(self, changes: Changes[R], ids: Sequence[str]) -> set[str]:
-        return {version.id async for some in self.stream(changes, ids) for version in some}
+        batches = self.stream(changes, ids, hidden_too=True)
+        return {version.id async for some in batches for version in some}
+
+    def _read_ends(self, ids: list[str]) -> AsyncIterator[list[Version[NodeRecord]]]:
+        self.note_reads(self.buffer.nodes, ids)
+        return self.stream(self.buffer.nodes, ids, hidden_too=True)
 
     def _check_embeddings(self, records: Sequence[NodeRecord]) -> dict[str, int]:
         """Return the size of the embeddings under each label."""

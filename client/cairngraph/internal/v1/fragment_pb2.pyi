@@ -33,6 +33,8 @@ class _NameKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_NameKind.Val
     NAME_KIND_LABEL: _NameKind.ValueType  # 1
     NAME_KIND_EDGE_TYPE: _NameKind.ValueType  # 2
     NAME_KIND_PROPERTY: _NameKind.ValueType  # 3
+    NAME_KIND_TENANT: _NameKind.ValueType  # 4
+    """Every graph that the server has, whatever the view's."""
 
 class NameKind(_NameKind, metaclass=_NameKindEnumTypeWrapper): ...
 
@@ -40,6 +42,8 @@ NAME_KIND_UNSPECIFIED: NameKind.ValueType  # 0
 NAME_KIND_LABEL: NameKind.ValueType  # 1
 NAME_KIND_EDGE_TYPE: NameKind.ValueType  # 2
 NAME_KIND_PROPERTY: NameKind.ValueType  # 3
+NAME_KIND_TENANT: NameKind.ValueType  # 4
+"""Every graph that the server has, whatever the view's."""
 Global___NameKind: _TypeAlias = NameKind  # noqa: Y015
 
 @_typing.final

@@ -1,13 +1,20 @@
-"""The labels, edge types or property names that are in use."""
+"""The labels, edge types, property names or tenants that are in use."""
 
 import numpy as np
 
-from cairngraph.internal.v1.fragment_pb2 import NAME_KIND_EDGE_TYPE, NAME_KIND_LABEL, NameKind
+from cairngraph.internal.v1.fragment_pb2 import (
+    NAME_KIND_EDGE_TYPE,
+    NAME_KIND_LABEL,
+    NAME_KIND_TENANT,
+    NameKind,
+)
 from cairngraph_node.queries.nodes import find_nodes
 from cairngraph_node.queries.view import View
 
 
 async def find_names(view: View, kind: NameKind.ValueType) -> set[str]:
+    if kind == NAME_KIND_TENANT:
+        return view.graphs.names()
     if kind == NAME_KIND_LABEL:
         return await _labels(view)
     edges = view.graph.edges

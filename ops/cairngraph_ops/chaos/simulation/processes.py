@@ -23,8 +23,7 @@ from cairngraph_ops.chaos.simulation.machine import Machine
 from cairngraph_ops.chaos.simulation.network import Listener
 from cairngraph_ops.chaos.simulation.stores import MemoryStores, Witness
 from cairngraph_ops.chaos.simulation.world import World
-from cairngraph_router.operations.context import Context
-from cairngraph_router.operations.inputs import DEFAULT_TENANT
+from cairngraph_router.access.credentials import Credentials
 from cairngraph_router.operations.table import OPERATIONS
 from cairngraph_router.router import Router
 
@@ -198,6 +197,7 @@ class RouterMachine:
         async def send_part(part: Message) -> None:
             parts.append(part)
 
-        context = Context(self._router, DEFAULT_TENANT)
-        last = await OPERATIONS[operation].run(context, request, timeout_seconds, send_part)
+        last = await OPERATIONS[operation].run(
+            self._router, Credentials(), request, timeout_seconds, send_part
+        )
         return [*parts, last]

@@ -39,7 +39,12 @@ class _Pushed(Stage):
     async def take(self, rows: Batch) -> Batches:
         run, shipment = self.run, self._step.shipment
         transaction = run.graph.transaction
-        constants = None if transaction.notes_reads else await self._constants.evaluate(run)
+        # Servers know neither a transaction's own writes nor what its key may read.
+        constants = (
+            None
+            if transaction.notes_reads or transaction.guard
+            else await self._constants.evaluate(run)
+        )
         if constants is None:
             async with self._in_router.run(run, rows) as batches:
                 async for found in batches:

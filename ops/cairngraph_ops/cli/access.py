@@ -1,0 +1,185 @@
+"""`keys` and `tenants`."""
+
+import dataclasses
+import json
+import re
+import sys
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated, Any, Final
+
+import typer
+
+from cairngraph_ops.cli import options
+from cairngraph_ops.cli.cluster import connect, print_table
+from cairngraph_ops.cli.flags import flag
+
+if TYPE_CHECKING:
+    from cairngraph import ApiKey, Permission, Tenant
+
+_UNIT_SECONDS: Final = {"s": 1, "m": 60, "h": 60 * 60, "d": 24 * 60 * 60}
+
+keys = typer.Typer(no_args_is_help=True, help="Create, list and revoke API keys.")
+tenants = typer.Typer(no_args_is_help=True, help="List tenants, and set their rate limits.")
+
+
+def _seconds(text: str) -> float:
+    if not (match := re.fullmatch(r"([0-9]{1,12}(?:\.[0-9]+)?)([smhd])", text)):
+        raise typer.BadParameter(f"{text!r} is not a length of time such as 90s, 30m, 12h or 90d")
+    return float(match[1]) * _UNIT_SECONDS[match[2]]
+
+
+@keys.command()
+def create(
+    at: options.At,
+    permissions: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="PERMISSION...",
+            help="Such as node:read or 'query:*'. NAME=LABEL,LABEL/TYPE,TYPE limits just one.",
+        ),
+    ],
+    labels: Annotated[
+        list[str] | None,
+        flag("label", "NAME", "Limit it to a label; may repeat.", envvar="CAIRNGRAPH_KEY_LABELS"),
+    ] = None,
+    edge_types: Annotated[
+        list[str] | None,
+        flag("edge-type", "NAME", "Likewise, a type of edge.", envvar="CAIRNGRAPH_KEY_EDGE_TYPES"),
+    ] = None,
+    name: Annotated[
+        str, flag("name", "TEXT", "A note for people.", envvar="CAIRNGRAPH_KEY_NAME")
+    ] = "",
+    tenant: Annotated[str | None, flag("tenant", "NAME", "Whose key it is.")] = None,
+    operator: Annotated[
+        bool, flag("operator", None, "It belongs to no tenant, and may name any.")
+    ] = False,
+    expires_in: Annotated[
+        float | None, flag("expires-in", "TIME", "Such as 12h or 90d.", parser=_seconds)
+    ] = None,
+    as_json: options.Json = False,
+    api_key: options.ApiKey = None,
+) -> None:
+    """Make a key and print its secret, which is never shown again."""
+    wanted = list(map(_parse_permission, permissions))
+    with connect(at, api_key) as engine:
+        key = engine.create_key(
+            wanted,
+            labels=labels or None,
+            edge_types=edge_types or None,
+            name=name,
+            tenant=tenant,
+            operator=operator,
+            expires_in_seconds=expires_in,
+        )
+    print(_json(dataclasses.asdict(key)) if as_json else key.secret)
+    whose = f"tenant {key.tenant}" if key.tenant else "an operator"
+    print(f"Made key {key.key_id} for {whose}. It is not shown again.", file=sys.stderr)
+    if not key.keys_required:
+        print(
+            "warning: this server holds a key to its permissions, but lets a caller with no key do"
+            " anything. To require keys, start it with --admin-key-file.",
+            file=sys.stderr,
+        )
+
+
+@keys.command("list")
+def list_keys(
+    at: options.At,
+    tenant: Annotated[str | None, flag("tenant", "NAME", "Only this tenant's keys.")] = None,
+    as_json: options.Json = False,
+    api_key: options.ApiKey = None,
+) -> None:
+    """Show the keys, oldest first, without their secrets."""
+    with connect(at, api_key) as engine:
+        found = engine.list_keys(tenant)
+    if as_json:
+        print(_json(list(map(dataclasses.asdict, found))))
+        return
+    from cairngraph_ops.formats.words import printable
+
+    rows = [
+        (
+            *(key.key_id, key.tenant or "(operator)", printable(key.name), _state(key)),
+            "\n".join(printable(_spell(permission)) for permission in key.permissions),
+        )
+        for key in found
+    ]
+    print_table(("Id", "Tenant", "Name", "State", "Permissions"), rows)
+
+
+@keys.command()
+def revoke(
+    at: options.At,
+    key_id: Annotated[str, typer.Argument(metavar="ID", help="As `keys list` shows it.")],
+    api_key: options.ApiKey = None,
+) -> None:
+    """End a key for good. Within 5 seconds no router honours it."""
+    with connect(at, api_key) as engine:
+        print(f"Key {engine.revoke_key(key_id).key_id} is revoked")
+
+
+@tenants.command("list")
+def list_tenants(
+    at: options.At, as_json: options.Json = False, api_key: options.ApiKey = None
+) -> None:
+    """Show the tenants that have settings or have been written to."""
+    with connect(at, api_key) as engine:
+        found = engine.list_tenants()
+    if as_json:
+        print(_json(list(map(dataclasses.asdict, found))))
+    else:
+        print_table(("Tenant", "Rate limit"), [(each.name, _rate(each)) for each in found])
+
+
+@tenants.command("set")
+def set_tenant(
+    at: options.At,
+    name: Annotated[str, typer.Argument(metavar="TENANT")],
+    calls_per_second: Annotated[
+        float | None, flag("calls-per-second", "N", "At each router. Without it, no limit.")
+    ] = None,
+    burst_calls: Annotated[
+        int | None,
+        flag("burst-calls", "N", "At once, after a pause; else a second's worth.", min=1),
+    ] = None,
+    api_key: options.ApiKey = None,
+) -> None:
+    """Replace a tenant's settings. A tenant needs none to be used."""
+    with connect(at, api_key) as engine:
+        tenant = engine.set_tenant(name, calls_per_second=calls_per_second, burst_calls=burst_calls)
+    print(f"Rate limit of {tenant.name}: {_rate(tenant)}")
+
+
+def _parse_permission(text: str) -> "Permission":
+    from cairngraph import Permission
+
+    name, equals, limits = text.partition("=")
+    labels, _, edge_types = limits.partition("/")
+    if equals and not labels and not edge_types:
+        raise typer.BadParameter(f"{text!r} names no label or edge type", param_hint="PERMISSION")
+    return Permission(name, *(part.split(",") if part else () for part in (labels, edge_types)))
+
+
+def _spell(permission: "Permission") -> str:
+    limits = ",".join(permission.labels)
+    if permission.edge_types:
+        limits += f"/{','.join(permission.edge_types)}"
+    return f"{permission.name}={limits}" if limits else permission.name
+
+
+def _state(key: "ApiKey") -> str:
+    if key.revoked_at:
+        return "revoked"
+    if key.expires_at is None:
+        return "active"
+    return "expired" if key.expires_at <= datetime.now(UTC) else f"until {key.expires_at:%F %RZ}"
+
+
+def _rate(tenant: "Tenant") -> str:
+    if tenant.calls_per_second is None:
+        return "none"
+    return f"{tenant.calls_per_second:,g} calls a second, {tenant.burst_calls:,} at once"
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, default=datetime.isoformat)

@@ -1,0 +1,46 @@
+"""Decides whose a call is."""
+
+import hmac
+from typing import Final
+
+from cairngraph.errors import PermissionDenied, Unauthenticated
+from cairngraph_router.access.credentials import Credentials, Token
+from cairngraph_router.access.grants import UNLIMITED, Access
+from cairngraph_router.access.keyring import Keyring, Visit
+from cairngraph_router.operations.inputs import DEFAULT_TENANT
+
+_ADMIN: Final = Access("admin", UNLIMITED.grants)
+
+
+class Gate:
+    """With an `admin_key`, every call needs a key. A key that is presented is always checked."""
+
+    def __init__(self, keyring: Keyring, admin_key: str | None) -> None:
+        self.keyring = keyring
+        self.requires_keys = admin_key is not None
+        self._admin = None if admin_key is None else Token.of(admin_key)
+
+    async def admit(self, credentials: Credentials, visit: Visit) -> tuple[str, Access]:
+        """Return the call's tenant and its rights."""
+        token = credentials.token
+        if token is None:
+            if self.requires_keys:
+                raise Unauthenticated(
+                    "this server needs an API key: give api_key= to the engine, --api-key to a"
+                    " command, or the metadata 'authorization: Bearer KEY'"
+                )
+            access = UNLIMITED
+        elif self._admin and hmac.compare_digest(self._admin.sha256, token.sha256):
+            access = _ADMIN
+        else:
+            access = await self.keyring.admit(token, visit)
+        return tenant_for(access, credentials.tenant) or DEFAULT_TENANT, access
+
+
+def tenant_for(access: Access, named: str | None) -> str | None:
+    """Return the tenant that a caller names, or else its own. Only an operator names another."""
+    if access.tenant and named not in (None, access.tenant):
+        raise PermissionDenied(
+            f"this key belongs to tenant {access.tenant!r}, not {named!r}", field="tenant"
+        )
+    return named or access.tenant

@@ -1,0 +1,180 @@
+"""Every RPC, by itself and in a session, with every kind of key.
+
+A new RPC needs a row in `TABLE`. The row aims its request at what the limited key may not see,
+where it can, and says what the read-only key and the limited key get. The rest is the same for all:
+no key and a revoked key are not let in, another tenant's key is refused here and finds nothing of
+ours at home, and nothing hidden is shown or changed.
+"""
+
+import struct
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+import grpc
+import pytest
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
+
+from cairngraph import GraphEngine, errors
+from cairngraph.errors import FailedPrecondition, InvalidArgument, NotFound
+from cairngraph.errors import PermissionDenied as Denied
+from cairngraph.v1 import access_service_pb2 as access
+from cairngraph.v1 import cluster_service_pb2 as cluster
+from cairngraph.v1 import graph_service_pb2 as graph
+from cairngraph.v1.graph_pb2 import LabelSet, VectorColumn
+from cairngraph.v1.value_pb2 import Value
+
+from . import wire
+
+OK = None
+READ_ONLY = "node:read edge:read query:*"
+# The limited key has "*" for the label Open. No answer to it holds these, unless it was asked them.
+HIDDEN = [b"vault", b"Secret", b"classified"]
+PATCH = {"note": Value(string_value="changed")}
+
+
+@dataclass
+class Scene:
+    """What a request can be made from."""
+
+    admin: GraphEngine  # in the tenant that `fill` has filled
+    call: Callable  # (RPC's name, request) -> responses, as the key that is being tried
+
+
+def fill(engine):
+    with engine.transaction(agent_metadata={"agent_id": "filler"}) as tx:
+        tx.add_node("door", ["Open"], {"note": "public"}, embedding=[0, 1])
+        tx.add_node("hall", ["Open"], {"note": "public"})
+        tx.add_node("vault", ["Secret"], {"note": "classified"}, embedding=[1, 0])
+        tx.add_edge("door", "hall", "LINK", edge_id="door-hall")
+        tx.add_edge("door", "vault", "LINK", {"note": "classified"}, edge_id="door-vault")
+
+
+@dataclass
+class Row:
+    request: Message | Callable[[Scene], Message]
+    read_only: type | None
+    limited: type | None
+    admin: type | None = OK
+    parts: int | None = None  # how many responses to read, of a stream that never ends
+
+
+def in_transaction(request_type):
+    def request(scene):
+        (begun,) = scene.call("BeginTransaction", graph.BeginTransactionRequest())
+        return request_type(transaction_id=begun.transaction_id)
+
+    return request
+
+
+def of_a_wider_key(scene):
+    return access.RevokeKeyRequest(key_id=scene.admin.create_key("node:read").key_id)
+
+
+TO_VAULT = {"source_ids": ["door"], "target_ids": ["vault"], "edge_types": ["LINK"]}
+NEAR_VAULT = VectorColumn(dimension=2, float32_le=struct.pack("<2f", 1, 0))
+READING = [access.Permission(name="node:read")]
+
+# fmt: off
+TABLE = {
+    # The request; then what the read-only key gets, the limited key, and the admin key if not OK.
+    "AddNode": Row(graph.AddNodeRequest(labels=["Secret"]), Denied, Denied),
+    "AddNodes": Row(graph.AddNodesRequest(count=1, labels=[LabelSet()]), Denied, Denied),
+    "GetNode": Row(graph.GetNodeRequest(node_id="vault"), OK, OK),
+    "UpdateNode": Row(graph.UpdateNodeRequest(node_id="vault", properties=PATCH), Denied, NotFound),
+    "DeleteNode": Row(graph.DeleteNodeRequest(node_id="door", detach=True), Denied, Denied),
+    "AddEdge": Row(
+        graph.AddEdgeRequest(source_id="door", target_id="vault", edge_type="L"), Denied, NotFound
+    ),
+    "AddEdges": Row(graph.AddEdgesRequest(**TO_VAULT), Denied, NotFound),
+    "GetEdge": Row(graph.GetEdgeRequest(edge_id="door-vault"), OK, OK),
+    "UpdateEdge": Row(
+        graph.UpdateEdgeRequest(edge_id="door-vault", properties=PATCH), Denied, NotFound
+    ),
+    "DeleteEdge": Row(graph.DeleteEdgeRequest(edge_id="door-vault"), Denied, NotFound),
+    "FindNodes": Row(graph.FindNodesRequest(), OK, OK),
+    "CountNodes": Row(graph.CountNodesRequest(), OK, OK),
+    "CountEdges": Row(graph.CountEdgesRequest(), OK, OK),
+    "Traverse": Row(graph.TraverseRequest(node_id="door"), OK, OK),
+    "SearchVectors": Row(graph.SearchVectorsRequest(queries=NEAR_VAULT), OK, OK),
+    "Query": Row(graph.QueryRequest(statement="MATCH (n) SET n.seen = true RETURN n"), Denied, OK),
+    "BeginTransaction": Row(graph.BeginTransactionRequest(), OK, OK),
+    "CommitTransaction": Row(in_transaction(graph.CommitTransactionRequest), OK, OK),
+    "RollbackTransaction": Row(in_transaction(graph.RollbackTransactionRequest), OK, OK),
+
+    "CreateKey": Row(access.CreateKeyRequest(permissions=READING), Denied, Denied),
+    "ListKeys": Row(access.ListKeysRequest(), Denied, OK),
+    "RevokeKey": Row(of_a_wider_key, Denied, Denied),
+    "SetTenant": Row(access.SetTenantRequest(tenant=access.Tenant(name="any")), Denied, Denied),
+    "ListTenants": Row(access.ListTenantsRequest(), Denied, Denied),
+
+    "GetClusterStatus": Row(cluster.GetClusterStatusRequest(), Denied, Denied),
+    "AddServer": Row(cluster.AddServerRequest(), Denied, Denied, InvalidArgument),
+    "DrainServer": Row(cluster.DrainServerRequest(server_id=9), Denied, Denied, NotFound),
+    "RemoveServer": Row(
+        cluster.RemoveServerRequest(server_id=1), Denied, Denied, FailedPrecondition
+    ),
+    "VerifyCluster": Row(cluster.VerifyClusterRequest(), Denied, Denied),
+    "Backup": Row(cluster.BackupRequest(), Denied, Denied),
+    "Restore": Row(cluster.RestoreRequest(), Denied, Denied, InvalidArgument),
+}
+# fmt: on
+CASES = [
+    *(pytest.param(name, wire.call_alone, id=name) for name in TABLE),
+    *(
+        pytest.param(name, wire.call_in_session, id=f"Session.{name}")
+        for name in wire.SESSION_FIELDS
+    ),
+]
+
+
+def test_every_rpc_has_a_row():
+    assert set(wire.METHODS) == {*TABLE, "Session"}
+
+
+@pytest.fixture(scope="module")
+def channel(locked):
+    with grpc.insecure_channel(locked.address) as channel:
+        yield channel
+
+
+@pytest.mark.parametrize(("name", "call"), CASES)
+def test_each_key_gets_what_it_may(name, call, channel, admin, admin_key, tenant):
+    row = TABLE[name]
+    fill(admin)
+    revoked = admin.create_key("*")
+    admin.revoke_key(revoked.key_id)
+    stranger = admin.create_key("*", tenant=f"{tenant}-other").secret
+
+    def attempt(key, named=None, keeping=()):
+        """Return the class of the error, or OK."""
+        metadata, request = wire.metadata(key, named), row.request
+        if callable(request):
+            scene = Scene(admin, partial(wire.call_alone, channel, metadata=metadata))
+            request = GetMessageClass(wire.METHODS[name].input_type)()
+            with suppress(errors.CairnGraphError):  # the RPC itself must refuse this key too
+                request = row.request(scene)
+        try:
+            outcome, answers = OK, call(channel, name, request, metadata, row.parts)
+        except errors.CairnGraphError as error:
+            outcome, answers = type(error), [error.to_detail()]
+        shown = b"".join(answer.SerializeToString() for answer in answers)
+        assert not [w for w in keeping if w in shown and w not in request.SerializeToString()]
+        return outcome
+
+    def picture(labels):
+        found = admin.query(f"MATCH (n:{labels}) OPTIONAL MATCH (n)<-[r]-() RETURN n, r")
+        return sorted(map(repr, found))
+
+    before = picture("Secret"), picture("Open")
+    assert attempt(None, tenant) is errors.Unauthenticated
+    assert attempt(revoked.secret) is errors.Unauthenticated
+    assert attempt(stranger, tenant) is Denied
+    assert attempt(stranger, keeping=[*HIDDEN, b"door", b"public"]) is not errors.Internal
+    assert attempt(admin.create_key(READ_ONLY).secret) is row.read_only
+    assert (picture("Secret"), picture("Open")) == before
+    assert attempt(admin.create_key("*", labels="Open").secret, keeping=HIDDEN) is row.limited
+    assert picture("Secret") == before[0]
+    assert attempt(admin_key, tenant) is row.admin
