@@ -20,6 +20,7 @@ from cairngraph_core.cypher.values.types import ENTITIES, Value
 
 _ITEM_BYTES: Final = 40  # a small object and the pointer to it
 _OBJECT_BYTES: Final = 64  # what a container or an entity takes besides
+_TABLE_BYTES: Final = 120  # and what a map takes besides that
 _TEXTS: Final = frozenset((str, bytes))
 _CONTAINERS: Final = frozenset((list, dict, tuple, Path))  # a tuple is a row
 
@@ -55,8 +56,11 @@ def size_of(values: Sequence[Value], most: int, *, shared: bool = False) -> int:
         if classes.isdisjoint(_CONTAINERS):
             return size
         containers = [each for each in level if type(each) in _CONTAINERS]
-        contents = list(map(_contents, _distinct(containers) if shared else containers))
+        containers = [*_distinct(containers)] if shared else containers
+        contents = list(map(_contents, containers))
         size += _OBJECT_BYTES * len(contents) + _ITEM_BYTES * sum(map(len, contents))
+        if dict in classes:
+            size += _TABLE_BYTES * [*map(type, containers)].count(dict)
         if size > most:
             return size
         level = contents[0] if len(contents) == 1 else list(chain.from_iterable(contents))

@@ -18,7 +18,7 @@ from cairngraph_router.cypher.expressions.compiler import (
 )
 from cairngraph_router.cypher.pipeline import position_of
 from cairngraph_router.cypher.plan import Columns, PathOf
-from cairngraph_router.cypher.run import Batch, Run
+from cairngraph_router.cypher.run import Batch, Row, Run
 
 _UNARY: Final[dict[str, Callable[[Value], Value]]] = {
     "-": values.negate,
@@ -80,7 +80,7 @@ def _variable(variable: s.Variable, columns: Columns) -> Evaluator:
 def _list(literal: s.ListOf, columns: Columns) -> Evaluator:
     constants = [item.value for item in literal.items if isinstance(item, s.Literal)]
     if len(constants) < len(literal.items):
-        return _calling(lambda *items: list(items), literal.items, columns, literal.at)
+        return _container(list, literal.items, columns, literal.at)
 
     async def evaluate(run: Run, rows: Batch) -> list[Value]:
         return [constants] * len(rows)
@@ -90,10 +90,28 @@ def _list(literal: s.ListOf, columns: Columns) -> Evaluator:
 
 @build.register
 def _map(literal: s.MapOf, columns: Columns) -> Evaluator:
-    def make(*items: Value) -> dict[str, Value]:
+    def make(items: Row) -> dict[str, Value]:
         return dict(zip(literal.keys, items, strict=True))
 
-    return _calling(make, literal.values, columns, literal.at)
+    return _container(make, literal.values, columns, literal.at)
+
+
+def _container(
+    make: Callable[[Row], Value], items: Sequence[s.Expression], columns: Columns, at: int
+) -> Evaluator:
+    evaluators = [compile_expression(item, columns) for item in items]
+
+    async def evaluate(run: Run, rows: Batch) -> list[Value]:
+        scratch = run.memory.scratch
+        containers = list(map(make, await evaluate_all(run, evaluators, rows)))
+        run.memory.scratch = scratch  # the items are about to be counted, as what these hold
+        try:
+            run.memory.use_for(containers)
+        except CairnGraphError as error:
+            raise run.locate(error, at) from None
+        return containers
+
+    return evaluate
 
 
 @build.register
