@@ -10,6 +10,7 @@ from cairngraph_core.cypher.values import Value, size_of
 from cairngraph_core.host import Clock
 
 _TURN_NS: Final = 500_000  # another call takes several rounds of the loop, and waits this in each
+_FIRST_TURN_NS: Final = 2_000_000  # most statements end within it, their calls included
 _BATCH_SHARE: Final = 8
 _GRANT_BYTES: Final = 4 * 1024 * 1024
 _RETRY_AFTER_SECONDS: Final = 0.5
@@ -104,7 +105,7 @@ class Pacer:
 
     def __init__(self, clock: Clock) -> None:
         self.now_ns = clock.monotonic_ns
-        self._due_at_ns = self.now_ns() + _TURN_NS
+        self._due_at_ns = self.now_ns() + _FIRST_TURN_NS
 
     def is_due(self) -> bool:
         return self.now_ns() > self._due_at_ns

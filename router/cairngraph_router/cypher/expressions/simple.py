@@ -169,7 +169,18 @@ def _has_labels(test: s.HasLabels, columns: Columns) -> Evaluator:
             return None
         raise faults.type_error(f"expected a node or a relationship, but got {describe(subject)}")
 
-    return _calling(has_all, [test.subject], columns, test.at, loads=bool(labels))
+    subject = compile_expression(test.subject, columns)
+
+    async def evaluate(run: Run, rows: Batch) -> list[Value]:
+        subjects = await subject(run, rows)
+        if labels:
+            await run.graph.load(subjects)
+        try:
+            return list(map(has_all, subjects))
+        except CairnGraphError as error:
+            raise run.locate(error, test.at) from None
+
+    return evaluate
 
 
 @build.register

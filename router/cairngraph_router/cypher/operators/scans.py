@@ -125,18 +125,29 @@ def _by_value(nodes: list[Node], key: str) -> dict[Hashable, list[Node]]:
 
 @streaming(p.Seek)
 def _seek(step: p.Seek, columns: p.Columns) -> Transform:
+    if isinstance(step.ids, s.ListOf) and len(step.ids.items) == 1:
+        return _seek_one(step, compile_expression(step.ids.items[0], columns))
     evaluate = compile_expression(step.ids, columns)
 
     async def take(run: Run, rows: Batch) -> Batches:
         lists = await apply(run, _ids_among, zip(await evaluate(run, rows)), step.ids.at)
         ids = dict.fromkeys(entity_id for some in lists for entity_id in some)
-        if step.alone and ids:
-            found = await run.graph.seek_alone(*ids)
-        else:
-            found = await run.graph.seek(ids, edges=step.edges)
+        found = await run.graph.seek(ids, edges=step.edges)
         pairs = zip(rows, lists, strict=True)
         for batch in in_batches((*r, found[i]) for r, some in pairs for i in some if i in found):
             yield batch
+
+    return take
+
+
+def _seek_one(step: p.Seek, evaluate: Evaluator) -> Transform:
+    async def take(run: Run, rows: Batch) -> Batches:
+        ids = [each if type(each) is str else "" for each in await evaluate(run, rows)]
+        if step.alone:
+            found = await run.graph.seek_alone(*ids)
+        else:
+            found = await run.graph.seek(dict.fromkeys(ids), edges=step.edges)
+        yield [(*row, found[i]) for row, i in zip(rows, ids, strict=True) if i in found]
 
     return take
 
