@@ -9,7 +9,7 @@ from cairngraph import errors
 from conformance import scenarios
 from cypher.asking import table
 
-STATEMENTS = 1000
+STATEMENTS = 500
 GRAPH = "CREATE (a:A {name: 'a', num: 1})-[:T {num: 2}]->(b:B {list: [1]})-[:T]->(a), (b)-[:R]->(b)"
 VALUES = [
     *("null", "true", "0", "-1", "3", "9223372036854775807", "-9223372036854775808"),

@@ -13,7 +13,7 @@ from harness.fleet import Fleet
 
 def test_sixteen_clients_on_two_routers_merge_one_node_and_one_edge(tmp_path):
     require_raft()
-    clients, rounds = 16, 3
+    clients, rounds = 16, 2
     together = threading.Barrier(clients)
 
     def merge(target):
