@@ -8,13 +8,15 @@ from google.protobuf.message import Message
 
 from cairngraph.errors import OutcomeUnknown, Overloaded, Unavailable, from_detail
 from cairngraph.internal.v1 import node_service_pb2 as pb
+from cairngraph.internal.v1.history_pb2 import HoldCommand
 from cairngraph.internal.v1.log_pb2 import PrepareCommand, ResolveCommand, ShardCommand
+from cairngraph.internal.v1.provenance_pb2 import HoldHistoryResponse
 from cairngraph.internal.v1.restore_pb2 import RestoreProgress
 from cairngraph.internal.v1.state_pb2 import Placement, RequestKey
 from cairngraph_core.cluster.link import LocalLink, NotLeader
 from cairngraph_core.rpc.server import as_reportable
 from cairngraph_node.meta.group import Meta
-from cairngraph_node.queries import history, scans
+from cairngraph_node.queries import history, provenance, scans
 from cairngraph_node.queries.fragments.run import run_fragment
 from cairngraph_node.queries.search import search
 from cairngraph_node.queries.view import View
@@ -52,6 +54,9 @@ class NodeService:
             "get_latest": self._get_latest,
             "get_outcome": self._get_outcome,
             "restore": self._restore,
+            "hold_history": self._hold_history,
+            "finish_erasures": self._history(provenance.finish_erasures),
+            "read_provenance": self._query(provenance.answer),
             "read_commits": self._history(history.read_commits),
             "checksum": self._history(history.checksum),
             "get_versions": self._query(scans.get_versions),
@@ -163,6 +168,9 @@ class NodeService:
         shard = self._find(group, Shard)
         await shard.replica.confirm()
         return pb.Verdict(outcome=shard.state.outcome(request))
+
+    async def _hold_history(self, group: int, request: HoldCommand) -> HoldHistoryResponse:
+        return await self._find(group, Shard).sweeper.hold(request)
 
     async def _restore(self, group: int, request: pb.RestoreRequest) -> RestoreProgress:
         shard = self._to_write(group)

@@ -241,9 +241,12 @@ class UpdateNodeRequest(_message.Message):
     PROPERTIES_FIELD_NUMBER: _builtins.int
     EXPECTED_VERSION_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    MERGE_MAPS_FIELD_NUMBER: _builtins.int
     node_id: _builtins.str
     expected_version: _builtins.int
     """If set, the node must be at this version."""
+    merge_maps: _builtins.bool
+    """A map does not replace a map, but patches it by the same rule, at every depth."""
     @_builtins.property
     def properties(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
         """Each replaces the property of its name, and a null removes it."""
@@ -257,10 +260,11 @@ class UpdateNodeRequest(_message.Message):
         properties: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
         expected_version: _builtins.int | None = ...,
         options: _options_pb2.WriteOptions | None = ...,
+        merge_maps: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_expected_version", b"_expected_version", "expected_version", b"expected_version", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_version", b"_expected_version", "expected_version", b"expected_version", "node_id", b"node_id", "options", b"options", "properties", b"properties"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_expected_version", b"_expected_version", "expected_version", b"expected_version", "merge_maps", b"merge_maps", "node_id", b"node_id", "options", b"options", "properties", b"properties"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__expected_version: _TypeAlias = _typing.Literal["expected_version"]  # noqa: Y015
     _WhichOneofArgType__expected_version: _TypeAlias = _typing.Literal["_expected_version", b"_expected_version"]  # noqa: Y015
@@ -662,8 +666,11 @@ class FindNodesRequest(_message.Message):
     FILTER_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    AFTER_ID_FIELD_NUMBER: _builtins.int
     limit: _builtins.int
     """At most this many nodes; all of them if unset."""
+    after_id: _builtins.str
+    """Only nodes with a greater id. With `limit`, the last id of one page gives the next."""
     @_builtins.property
     def filter(self) -> _graph_pb2.Filter: ...
     @_builtins.property
@@ -674,10 +681,11 @@ class FindNodesRequest(_message.Message):
         filter: _graph_pb2.Filter | None = ...,
         limit: _builtins.int | None = ...,
         options: _options_pb2.ReadOptions | None = ...,
+        after_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "filter", b"filter", "limit", b"limit", "options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "filter", b"filter", "limit", b"limit", "options", b"options"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_limit", b"_limit", "after_id", b"after_id", "filter", b"filter", "limit", b"limit", "options", b"options"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__limit: _TypeAlias = _typing.Literal["limit"]  # noqa: Y015
     _WhichOneofArgType__limit: _TypeAlias = _typing.Literal["_limit", b"_limit"]  # noqa: Y015

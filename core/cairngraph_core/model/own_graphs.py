@@ -6,6 +6,8 @@ A record that is a node in one of these is transactional, replicated and backed 
 from typing import Final
 
 CLUSTER_GRAPH: Final = " cluster"  # API keys, and the settings of tenants
+# Nobody reads their history, and cursors move often. Part of the format: replicas must agree on it.
+OWN_RETENTION_SECONDS: Final = 600
 
 
 def graph_beside(tenant: str) -> str:

@@ -44,7 +44,7 @@ class EdgeTable:
         self._nodes = nodes
         self._types: dict[str, int] = {}
         self.last_changed_at = 0  # when a row was last updated or deleted, at the latest
-        self.numbering = 0  # changes when the rows get new numbers
+        self.numbering = 0  # changes when the rows get new numbers, or some are erased
         self._clear()
 
     def _clear(self) -> None:
@@ -103,6 +103,19 @@ class EdgeTable:
         self.columns.forget(places)
         if deleted:
             self.rows["died_at"][places] = timestamp
+
+    def erase(self, shard: int, edges: Sequence[tuple[str, EdgeHead]], through: int) -> None:
+        """Blank the rows of edges that had died by some time, so that they never existed."""
+        find, rows = self._nodes.numbers.get, self.rows[: self.size]
+        doomed = {(i, find(head.source_id), find(head.target_id)) for i, head in edges}
+        dead = np.flatnonzero((rows["died_at"] <= through) & (rows["shard"] == shard))
+        sources = self._nodes.find_all(head.source_id for _, head in edges)
+        dead = dead[np.isin(rows["source"][dead], sources)]
+        found = zip(self.ids[dead], rows["source"][dead], rows["target"][dead], strict=True)
+        places = dead[np.fromiter(map(doomed.__contains__, found), bool, len(dead))]
+        rows["born_at"][places] = rows["died_at"][places] = 0
+        self.ids[places] = ""
+        self.numbering += 1
 
     def around(
         self, nodes: Numbers, direction: Direction.ValueType

@@ -7,8 +7,6 @@ from hashlib import sha256
 from itertools import chain, groupby
 from typing import Final
 
-import msgspec
-
 from cairngraph.errors import Unavailable
 from cairngraph.internal.v1.backup_pb2 import Commit
 from cairngraph.internal.v1.log_pb2 import Writes
@@ -23,14 +21,13 @@ from cairngraph_core.model.slots import slot_of
 from cairngraph_node.consensus.machine import GROUP_KEYS
 from cairngraph_node.shard import keys
 from cairngraph_node.shard.group import Shard
+from cairngraph_node.shard.history import deletions, indexes
 from cairngraph_node.storage.store import Item
 
 _PAGE_BYTES: Final = 1024 * 1024
 _READS_BETWEEN_PAUSES: Final = 500
 _BYTES_AS_ONE_READ: Final = 8 * 1024
 _SCHEMA_KEEPER: Final = 1  # every shard has the schemas, and one of them speaks for all
-
-_decode_commit: Final = msgspec.msgpack.Decoder(keys.CommitRecord).decode
 
 
 class _Pacer:
@@ -58,7 +55,7 @@ async def read_commits(shard: Shard, request: ReadCommitsRequest) -> ReadCommits
                 commit.tenant = key[len(keys.SCHEMAS) : -9].decode()
                 commit.part.schema.ParseFromString(value)
             else:
-                await _fill(commit, _decode_commit(value), shard, pacer)
+                await _fill(commit, keys.decode_commit(value), shard, pacer)
         size += commit.ByteSize()
         if size > _PAGE_BYTES:
             break
@@ -81,6 +78,12 @@ def _records(shard: Shard, request: ReadCommitsRequest) -> Iterator[Item]:
 async def _fill(commit: Commit, record: keys.CommitRecord, shard: Shard, pacer: _Pacer) -> None:
     commit.tenant, commit.request_id = record.tenant, record.request_id
     commit.part.agent_metadata, commit.part.key_id = bytes(record.agent_metadata), record.key_id
+    deletions.to_part(record, commit.part)
+    if record.marks:  # what they delete is gone, so they go to no shard but their own
+        commit.part.nodes.deleted_ids.extend(record.node_ids)
+        commit.part.edges.deleted_ids.extend(record.edge_ids)
+        commit.deleted_edge_slots.extend(slot_of(i) for i in record.edge_ids for _ in range(2))
+        return
     for node_id in record.node_ids:
         _add_write(commit.part.nodes, keys.NODE, node_id, commit, shard)
         await pacer.count_read()
@@ -121,19 +124,28 @@ def _add_write(writes: Writes, kind: bytes, entity_id: str, commit: Commit, shar
 
 async def checksum(shard: Shard, request: ChecksumRequest) -> ChecksumResponse:
     store, pacer = shard.replica.store, _Pacer(shard)
-    digest, records = sha256(), 0
+    digest, records, removals = sha256(), 0, shard.state.retention.removals
     for key, value in chain(
         store.scan(b"", GROUP_KEYS),
         store.scan(keys.COMMITS, keys.after(keys.COMMITS)),
         store.scan(keys.SCHEMAS, keys.after(keys.SCHEMAS)),
+        store.scan(keys.CONTRIBUTIONS, keys.after(keys.CONTRIBUTIONS)),
+        store.scan(keys.SUCCESSIONS, keys.after(keys.SUCCESSIONS)),
     ):
-        if key[2:3] != keys.OUTCOME:  # which expire at no particular timestamp
-            ending = key.startswith(GROUP_KEYS)
-            if (int.from_bytes(key[-8:]) if ending else keys.timestamp_of(key)) <= request.through:
-                digest.update(b"%d %d %b%b" % (len(key), len(value), key, value))
-                records += 1
+        # Outcomes expire at no particular timestamp.
+        if keys.kind_of(key) != keys.OUTCOME and _written_at(key) <= request.through:
+            digest.update(b"%d %d %b%b" % (len(key), len(value), key, value))
+            records += 1
         await pacer.count_read(len(value))
-    return ChecksumResponse(sha256=digest.digest(), records=records)
+    return ChecksumResponse(sha256=digest.digest(), records=records, removals=removals)
+
+
+def _written_at(key: bytes) -> int:
+    if not key.startswith(GROUP_KEYS):
+        return keys.timestamp_of(key)
+    if key.startswith((keys.CONTRIBUTIONS, keys.SUCCESSIONS)):
+        return indexes.timestamp_of(key)
+    return int.from_bytes(key[-8:])
 
 
 def _timestamp_ending(item: Item) -> int:

@@ -43,6 +43,8 @@ async def get_versions(view: View, request: GetVersionsRequest) -> GetVersionsRe
 
 async def scan_nodes(view: View, request: ScanNodesRequest) -> ScanNodesResponse:
     numbers = await Selector(view, request.selection).select()
+    if request.after_id:
+        numbers = numbers[view.graph.nodes.ids[numbers] > request.after_id]
     response = ScanNodesResponse(count=len(numbers))
     if request.limit:
         response.ids.extend(heapq.nsmallest(request.limit, view.graph.nodes.ids[numbers].tolist()))

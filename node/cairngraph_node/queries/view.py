@@ -70,8 +70,9 @@ class View:
         for number, shard in self.shards.items():
             if shard.replica.closed:
                 raise Unavailable(f"this replica of shard {number} has closed")
+            shard.state.retention.require(self.tenant, self.timestamp)
         if self._edge_numbering != self.graph.edges.numbering:
-            raise Unavailable("this server has replaced one of its replicas")
+            raise Unavailable("this server has replaced one of its replicas, or purged edges")
 
     async def in_slices(self, items: Sequence[T]) -> AsyncIterator[Sequence[T]]:
         """Yield `items`, as many at a time as may be read from a store without a pause."""

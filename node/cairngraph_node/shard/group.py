@@ -18,6 +18,7 @@ from cairngraph_node.consensus.replica import Replica
 from cairngraph_node.graph.tenants import Graphs
 from cairngraph_node.shard import keys
 from cairngraph_node.shard.coordinator import Coordinator
+from cairngraph_node.shard.history.sweeper import Sweeper
 from cairngraph_node.shard.safety import SafeTime
 from cairngraph_node.shard.sequencer import Sequencer
 from cairngraph_node.shard.state import ShardState
@@ -40,6 +41,7 @@ class Shard:
         self.replica = replica
         self.state = ShardState(replica.group, replica.store, graphs)
         self.sequencer = Sequencer(replica, timestamps)
+        self.sweeper = Sweeper(replica, self.state, timestamps)
         self.safe_time = SafeTime(replica, self.state, self.sequencer, directory)
         self.coordinator = Coordinator(
             replica, self.state, self.sequencer, host, directory, self._tasks
@@ -50,8 +52,9 @@ class Shard:
         self._tasks.spawn(self.sequencer.run())
         self._tasks.spawn(self.coordinator.chase_decisions())
         self._tasks.spawn(self._expire_outcomes())
+        self._tasks.spawn(self.sweeper.run())
 
-    def apply(self, command: bytes, batch: Batch) -> Verdict | None:
+    def apply(self, command: bytes, batch: Batch) -> Verdict | bool | None:
         return self.state.apply(ShardCommand.FromString(command), batch)
 
     def close(self) -> None:

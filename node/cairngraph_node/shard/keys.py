@@ -6,6 +6,12 @@
     slot(2) "u" tenant NUL entry id NUL timestamp(8) live(1)   the id of the node that has a value
     FF FF   "C" timestamp(8)                                   a CommitRecord
     FF FF   "D" attempt id                                     its timestamp(8), or 0 if aborted
+    FF FF   "E" timestamp(8)                                   that purge's PendingErasure
+    FF FF   "G" tenant NUL agent id NUL ~timestamp(8) ~live(1) kind(1) id
+                                                               a Contribution; "~" inverts the bits
+    FF FF   "H" tenant                                         its horizon and its last purge
+    FF FF   "I"                                                a count of removals, and the holds
+    FF FF   "O" tenant NUL timestamp(8) kind(1) id             empty: a change replaced a version
     FF FF   "P" attempt id                                     a PrepareCommand that is open
     FF FF   "R"                                                a RestoreProgress
     FF FF   "S" tenant NUL timestamp(8)                        a Schema
@@ -29,12 +35,31 @@ OUTCOME: Final = b"r"
 UNIQUE: Final = b"u"
 COMMITS: Final = GROUP_KEYS + b"C"
 DECISIONS: Final = GROUP_KEYS + b"D"
+ERASURES: Final = GROUP_KEYS + b"E"
+CONTRIBUTIONS: Final = GROUP_KEYS + b"G"
+HORIZONS: Final = GROUP_KEYS + b"H"
+HOLDS: Final = GROUP_KEYS + b"I"
+SUCCESSIONS: Final = GROUP_KEYS + b"O"
 PREPARES: Final = GROUP_KEYS + b"P"
 SCHEMAS: Final = GROUP_KEYS + b"S"
 EXPIRIES: Final = GROUP_KEYS + b"X"
 
 LATEST: Final = 2**63 - 1
 STAMP_BYTES: Final = 9
+
+
+class Deleters(msgspec.Struct, array_like=True):
+    """The agents of deletions that did not have the commit's own."""
+
+    metadata: list[bytes]
+    places: dict[bytes, int]  # in `metadata`, by kind and id
+
+
+class Marks(msgspec.Struct, array_like=True):
+    """All that a purge leaves of what it erased, by id."""
+
+    labels: dict[str, list[str]]
+    edge_types: dict[str, str]
 
 
 class CommitRecord(msgspec.Struct, array_like=True):
@@ -47,6 +72,25 @@ class CommitRecord(msgspec.Struct, array_like=True):
     edge_ids: list[str]
     unique_ids: list[str] = []  # the entries of uniqueness constraints
     key_id: str = ""
+    deleters: Deleters | None = None
+    marks: Marks | None = None  # set if it is a purge
+
+    def ids_of(self, kind: bytes) -> list[str]:
+        return {NODE: self.node_ids, EDGE: self.edge_ids, UNIQUE: self.unique_ids}[kind]
+
+    def deleter_of(self, kind: bytes, entity_id: str) -> bytes:
+        """Return the agent metadata of a deletion, which has no record to hold it."""
+        place = self.deleters.places.get(kind + entity_id.encode()) if self.deleters else None
+        if self.deleters is None or place is None:
+            return bytes(self.agent_metadata)
+        return self.deleters.metadata[place]
+
+
+decode_commit: Final = msgspec.msgpack.Decoder(CommitRecord).decode
+
+
+def commit(timestamp: int) -> bytes:
+    return COMMITS + timestamp.to_bytes(8)
 
 
 def entity(kind: bytes, tenant: str, entity_id: str) -> bytes:
@@ -56,6 +100,14 @@ def entity(kind: bytes, tenant: str, entity_id: str) -> bytes:
 
 def stamp(timestamp: int, *, live: bool) -> bytes:
     return (timestamp << 8 | live).to_bytes(STAMP_BYTES)
+
+
+def kind_of(key: bytes) -> bytes:
+    return key[2:3]
+
+
+def stamp_of(key: bytes) -> bytes:
+    return key[-STAMP_BYTES:]
 
 
 def timestamp_of(key: bytes) -> int:
@@ -76,5 +128,5 @@ def schema(tenant: str, timestamp: int) -> bytes:
 
 
 def after(prefix: bytes) -> bytes:
-    """Return the first key past all that start with `prefix`, which ends in a letter."""
+    """Return the first key past all that start with `prefix`, which ends in a letter or NUL."""
     return prefix[:-1] + bytes([prefix[-1] + 1])

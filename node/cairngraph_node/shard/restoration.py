@@ -14,6 +14,7 @@ from cairngraph.internal.v1.restore_pb2 import RestoreCommand, RestoreProgress
 from cairngraph.internal.v1.state_pb2 import RequestKey
 from cairngraph_node.consensus.machine import GROUP_KEYS, Batch
 from cairngraph_node.shard import keys
+from cairngraph_node.shard.history.retention import Retention
 from cairngraph_node.storage.store import Store
 
 Write = Callable[[RequestKey, Part, int, Batch], None]
@@ -22,7 +23,8 @@ _PROGRESS_KEY: Final = GROUP_KEYS + b"R"
 
 
 class Restoration:
-    def __init__(self, store: Store, write: Write) -> None:
+    def __init__(self, store: Store, write: Write, retention: Retention) -> None:
+        self._retention = retention
         self._store = store
         self._write = write
         self.progress = RestoreProgress.FromString(store.get(_PROGRESS_KEY) or b"")
@@ -48,6 +50,8 @@ class Restoration:
             self._write(commit.request, Part.FromString(commit.part), commit.timestamp, batch)
             progress.through = commit.timestamp
         elif step == "finish":
+            for horizon in command.horizons:
+                self._retention.raise_horizon(horizon.tenant, horizon.timestamp, batch)
             progress.finished = True
         elif step == "cancel" and not progress.through:
             progress = RestoreProgress()

@@ -19,6 +19,8 @@ from cairngraph_node.consensus.machine import Batch
 from cairngraph_node.graph.tenants import Graphs
 from cairngraph_node.shard import keys
 from cairngraph_node.shard.footprint import Footprint
+from cairngraph_node.shard.history.erasure import Erasures
+from cairngraph_node.shard.history.retention import Retention
 from cairngraph_node.shard.restoration import Restoration
 from cairngraph_node.shard.uniqueness import entry_changes
 from cairngraph_node.shard.validation import find_objection
@@ -43,7 +45,9 @@ class ShardState:
         self.prepared: dict[bytes, Prepared] = {}  # by attempt id
         self._store = store
         self._schemas: dict[str, Schema] = {}
-        self.restoration = Restoration(store, self._write)
+        self.retention = Retention(store, self.versions, self.schema)
+        self.erasures = Erasures(store, self.versions, self.retention)
+        self.restoration = Restoration(store, self._write, self.retention)
 
     async def load(self) -> None:
         for key, value in self._store.scan(keys.SCHEMAS, keys.after(keys.SCHEMAS)):
@@ -77,7 +81,7 @@ class ShardState:
         oldest = next(self._store.scan(keys.EXPIRIES, keys.after(keys.EXPIRIES)), None)
         return int.from_bytes(oldest[0][-8:]) if oldest else None
 
-    def apply(self, command: ShardCommand, batch: Batch) -> Verdict | None:
+    def apply(self, command: ShardCommand, batch: Batch) -> Verdict | bool | None:
         match command.WhichOneof("command"):
             case "commit":
                 return self._commit(command.commit, batch)
@@ -90,6 +94,12 @@ class ShardState:
                     self._decide(command.abort.attempt_id, ABORTED, batch)
             case "expire":
                 self._expire(command.expire.before, batch)
+            case "forget":
+                return self.retention.forget(command.forget, batch)
+            case "erase":
+                self.erasures.step(batch)
+            case "hold":
+                self.retention.hold(command.hold, batch)
             case "restore":
                 return self.restoration.apply(command.restore, batch)
             case _:
@@ -148,12 +158,18 @@ class ShardState:
             return _conflict("an earlier change of schema is still committing")
         if any(_is_outrun(footprint, other.locks) for other in self.prepared.values()):
             return _conflict("a uniqueness constraint is being created")
+        if outlived := self.retention.find_conflict(footprint.tenant, part):
+            return Verdict(refusal=outlived.to_detail())
         objection = find_objection(footprint, self.versions)
         return Verdict(refusal=objection.to_detail()) if objection else None
 
     def _write(self, request: RequestKey, part: Part, timestamp: int, batch: Batch) -> None:
         unique_changes = list(entry_changes(request.tenant, part, self.versions))
         self.versions.write(request, part, unique_changes, timestamp, batch)
+        if part.HasField("erasure"):
+            self.erasures.begin(request.tenant, part.erasure, timestamp, batch)
+        elif not part.HasField("marks"):  # as in a restored purge
+            self.retention.note_changes(request.tenant, part, unique_changes, timestamp, batch)
         if part.HasField("schema"):
             self.versions.graphs.to_write(request.tenant).indexes.adopt(part.schema)
             value = part.schema.SerializeToString()

@@ -23,6 +23,8 @@ from cairngraph_node.consensus.machine import GROUP_KEYS, Batch
 from cairngraph_node.graph.edges import NEVER
 from cairngraph_node.graph.tenants import Graph, Graphs
 from cairngraph_node.shard import keys
+from cairngraph_node.shard.history import deletions
+from cairngraph_node.shard.history.indexes import index_contributions
 from cairngraph_node.storage.store import Item, Store
 
 _LOAD_BATCH_EDGES: Final = 5000
@@ -74,14 +76,17 @@ class Versions:
         tenant = request.tenant
         node_ids: list[str] = []
         edge_ids: list[str] = []
+        node_changes: list[tuple[str, bytes]] = []
+        edge_changes: list[tuple[str, bytes]] = []
         if part.HasField("nodes"):
             graph = self.graphs.to_write(tenant)
-            changes = list(changes_in(part.nodes))
-            node_ids = self._put(keys.NODE, tenant, changes, timestamp, batch)
-            for node_id, record in changes:
+            node_changes = list(changes_in(part.nodes))
+            node_ids = self._put(keys.NODE, tenant, node_changes, timestamp, batch)
+            for node_id, record in node_changes:
                 graph.set_node(node_id, timestamp, decode_node(record) if record else None)
         if part.HasField("edges"):
-            edge_ids = self._put(keys.EDGE, tenant, list(changes_in(part.edges)), timestamp, batch)
+            edge_changes = list(changes_in(part.edges))
+            edge_ids = self._put(keys.EDGE, tenant, edge_changes, timestamp, batch)
             self._index_edges(tenant, part.edges, timestamp)
         unique_ids = self._put(keys.UNIQUE, tenant, unique_changes, timestamp, batch)
         if node_ids or edge_ids or unique_ids:
@@ -89,7 +94,12 @@ class Versions:
             commit = keys.CommitRecord(
                 tenant, request.request_id, metadata, node_ids, edge_ids, unique_ids, part.key_id
             )
-            batch.puts.append((keys.COMMITS + timestamp.to_bytes(8), encode(commit)))
+            if part.deleters or part.HasField("marks"):
+                deletions.to_record(part, commit)
+            batch.puts.append((keys.commit(timestamp), encode(commit)))
+            if commit.marks is None:
+                index_contributions(keys.NODE, node_changes, commit, timestamp, self.read, batch)
+                index_contributions(keys.EDGE, edge_changes, commit, timestamp, self.read, batch)
 
     def _put(
         self,

@@ -13,10 +13,12 @@ from cairngraph.internal.v1.node_service_pb2 import Call, RestoreRequest, TakeTi
 from cairngraph.internal.v1.restore_pb2 import RestoreCommand, RestoredCommit, RestoreProgress
 from cairngraph.internal.v1.state_pb2 import RequestKey
 from cairngraph_core.cluster.directory import Directory
+from cairngraph_core.model.agents import decode_metadata
 from cairngraph_core.model.records import decode_edge, decode_node
 from cairngraph_core.model.slots import META_GROUP, SLOTS, shard_of, slot_of
 from cairngraph_core.tasks import gather
 from cairngraph_router.backup.frames import damaged
+from cairngraph_router.routing.snapshot import by_shard
 
 _BATCH_MAX_BYTES: Final = 1024 * 1024
 _BATCH_MAX_COMMITS: Final = 500
@@ -70,7 +72,10 @@ class Loader:
 
     async def finish(self) -> None:
         await self._flush()
-        await self._tell_all(RestoreCommand(backup_id=self._header.backup_id, finish=True))
+        header = self._header
+        await self._tell_all(
+            RestoreCommand(backup_id=header.backup_id, finish=True, horizons=header.horizons)
+        )
 
     def _split(self, commit: Commit) -> dict[int, Part]:
         parts: dict[int, Part] = defaultdict(Part)
@@ -91,10 +96,30 @@ class Loader:
                 entries_with(entry).released.append(entry)
             for entry in entries.claimed:
                 entries_with(entry).claimed.append(entry)
+        self._spread_deletions(whole, parts)
         if whole.HasField("schema"):
             for shard in self._shards:
                 parts[shard].schema.CopyFrom(whole.schema)
         return parts
+
+    def _spread_deletions(self, whole: Part, parts: dict[int, Part]) -> None:
+        """Give what is known of each deletion to the shard of its id."""
+        count = len(self._shards)
+        if whole.agent_metadata:
+            decode_metadata(whole.agent_metadata)  # as with records
+        for deleter in whole.deleters:
+            decode_metadata(deleter.agent_metadata)
+            nodes, edges = by_shard(deleter.node_ids, count), by_shard(deleter.edge_ids, count)
+            for shard in nodes | edges:
+                parts[shard].deleters.add(
+                    agent_metadata=deleter.agent_metadata,
+                    node_ids=nodes.get(shard),
+                    edge_ids=edges.get(shard),
+                )
+        for node in whole.marks.nodes:
+            parts[shard_of(slot_of(node.id), count)].marks.nodes.append(node)
+        for edge in whole.marks.edges:
+            parts[shard_of(slot_of(edge.id), count)].marks.edges.append(edge)
 
     def _spread(
         self,

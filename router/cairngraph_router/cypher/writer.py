@@ -118,7 +118,7 @@ class Writer:
     def _delete(self, entities: Sequence[Entity]) -> None:
         nodes = [self._version(each) for each in entities if isinstance(each, Node)]
         edges = [self._version(each) for each in entities if isinstance(each, Relationship)]
-        self._transaction.delete(nodes, edges)
+        self._transaction.delete(nodes, edges, self._agent_metadata)
         for entity in entities:
             entity.deleted = True
         self.counts["nodes_deleted"] += len(nodes)

@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Final
 
-from cairngraph.errors import FailedPrecondition
+from cairngraph.errors import Conflict, FailedPrecondition
 from cairngraph.internal.v1.backup_pb2 import BackupHeader, BackupRecord, BackupTrailer
 from cairngraph.v1 import cluster_service_pb2 as pb
 from cairngraph_router.backup.frames import FORMAT, damaged, frame, read_records
@@ -11,23 +11,30 @@ from cairngraph_router.backup.loader import Loader
 from cairngraph_router.backup.reader import read_commits
 from cairngraph_router.operations.context import Context
 from cairngraph_router.operations.outputs import PART_BYTES
+from cairngraph_router.routing.holds import Hold
 
 _BACKUP_ID_BYTES: Final = 16
 
 
 async def backup(context: Context, request: pb.BackupRequest) -> AsyncGenerator[pb.BackupResponse]:
     context.access.require("cluster:manage")
-    backend = context.router.backend
-    summary = pb.BackupSummary(timestamp=await backend.timestamps.take())
+    backend, directory = context.router.backend, context.router.directory
     backup_id = context.router.host.random.randbytes(_BACKUP_ID_BYTES)
-    header = BackupHeader(format=FORMAT, backup_id=backup_id, timestamp=summary.timestamp)
-    pending = bytearray(frame(BackupRecord(header=header)))
-    async for commit in read_commits(backend.fanout, summary.timestamp):
-        pending += frame(BackupRecord(commit=commit))
-        summary.commits += 1
-        while len(pending) >= PART_BYTES:
-            yield pb.BackupResponse(data=bytes(pending[:PART_BYTES]))
-            del pending[:PART_BYTES]
+    hold = Hold(directory, backend.timestamps, range(1, directory.shard_count + 1), backup_id)
+    async with hold.held():
+        summary = pb.BackupSummary(timestamp=await backend.timestamps.take())
+        header = BackupHeader(
+            format=FORMAT, backup_id=backup_id, timestamp=summary.timestamp, horizons=hold.horizons
+        )
+        pending = bytearray(frame(BackupRecord(header=header)))
+        async for commit in read_commits(backend.fanout, summary.timestamp):
+            pending += frame(BackupRecord(commit=commit))
+            summary.commits += 1
+            while len(pending) >= PART_BYTES:
+                yield pb.BackupResponse(data=bytes(pending[:PART_BYTES]))
+                del pending[:PART_BYTES]
+    if not hold.was_kept:
+        raise Conflict("history was removed during the backup, as by a purge; take it again")
     pending += frame(BackupRecord(trailer=BackupTrailer(commits=summary.commits)))
     yield pb.BackupResponse(data=bytes(pending), summary=summary)
 

@@ -11,6 +11,7 @@ from cairngraph_core.cluster.replica_ids import SERVER_ID_MAX, members_of, serve
 from cairngraph_core.model.slots import META_GROUP
 from cairngraph_core.tasks import gather
 from cairngraph_router.operations.context import Context
+from cairngraph_router.routing.holds import Hold
 
 _ADDRESS: Final = re.compile(r"([\w.-]{1,253}|\[[\w:.%]{1,64}\]):\d{1,5}", re.ASCII)
 
@@ -132,15 +133,28 @@ async def verify_cluster(
     timestamp = await context.router.backend.timestamps.take()
     response = pb.VerifyClusterResponse(consistent=True, timestamp=timestamp)
     for shard in range(1, directory.shard_count + 1):  # one at a time, to spare the servers
-        holders = _group_status(directory, shard).replicas
-        answers = await gather(_checksum(directory, shard, s, timestamp) for s in holders)
+        answers = await _checksums(directory, shard, timestamp)
+        while answers is None:
+            backend, holder = context.router.backend, context.router.host.random.randbytes(16)
+            async with Hold(directory, backend.timestamps, [shard], holder).held():
+                # Replicas that are safe at a later time have all stopped at the hold.
+                answers = await _checksums(directory, shard, await backend.timestamps.take())
         response.replicas.extend(answers)
         response.consistent &= all(a.checksum == answers[0].checksum != "" for a in answers)
     return response
 
 
+async def _checksums(
+    directory: Directory, shard: int, timestamp: int
+) -> list[pb.ReplicaChecksum] | None:
+    """Return None if the replicas were caught at different points in removing history."""
+    holders, removals = _group_status(directory, shard).replicas, set[int]()
+    answers = await gather(_checksum(directory, shard, s, timestamp, removals) for s in holders)
+    return answers if len(removals) <= 1 else None
+
+
 async def _checksum(
-    directory: Directory, shard: int, server_id: int, timestamp: int
+    directory: Directory, shard: int, server_id: int, timestamp: int, removals: set[int]
 ) -> pb.ReplicaChecksum:
     result = pb.ReplicaChecksum(shard=shard, server_id=server_id)
     call = Call(group=shard, checksum=ChecksumRequest(through=timestamp))
@@ -150,4 +164,5 @@ async def _checksum(
         result.error = error.message
     else:
         result.checksum, result.records = answer.sha256.hex(), answer.records
+        removals.add(answer.removals)
     return result

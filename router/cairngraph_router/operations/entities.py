@@ -13,6 +13,7 @@ from cairngraph_core.model.walks import check_reach
 from cairngraph_router.operations import inputs
 from cairngraph_router.operations.context import Context
 from cairngraph_router.operations.outputs import fill_edge, fill_node
+from cairngraph_router.provenance.patches import merge_maps
 from cairngraph_router.routing.entities import EDGE, NODE, R, Version
 from cairngraph_router.transactions import queries
 from cairngraph_router.transactions.changes import Changes
@@ -78,8 +79,9 @@ async def update_node(context: Context, request: pb.UpdateNodeRequest) -> pb.Upd
     ) -> Answer[pb.UpdateNodeResponse]:
         nodes = transaction.buffer.nodes
         old = await _get_to_update(transaction, nodes, node_id, request)
+        whole = merge_maps(old.record.properties, patch) if request.merge_maps else patch
         return _answer_with_node(
-            pb.UpdateNodeResponse(), transaction.update(nodes, old, patch, agent)
+            pb.UpdateNodeResponse(), transaction.update(nodes, old, whole, agent)
         )
 
     return await context.write(request, statement, about=node_id, rereads=True)
@@ -89,7 +91,9 @@ async def delete_node(context: Context, request: pb.DeleteNodeRequest) -> pb.Del
     context.access.require("node:delete")
     node_id = inputs.check_id(request.node_id, "node_id")
 
-    async def statement(transaction: Transaction, _: Properties) -> Answer[pb.DeleteNodeResponse]:
+    async def statement(
+        transaction: Transaction, agent: Properties
+    ) -> Answer[pb.DeleteNodeResponse]:
         node = await transaction.get(transaction.buffer.nodes, node_id)
         if node is None:
             raise not_found(NODE, node_id)
@@ -104,7 +108,7 @@ async def delete_node(context: Context, request: pb.DeleteNodeRequest) -> pb.Del
                 entity_id=node_id,
             )
         batches = transaction.stream(transaction.buffer.edges, list(edge_ids))
-        transaction.delete([node], [edge async for batch in batches for edge in batch])
+        transaction.delete([node], [edge async for batch in batches for edge in batch], agent)
         return lambda timestamp: pb.DeleteNodeResponse(timestamp=timestamp)
 
     return await context.write(request, statement, about=node_id, rereads=True)
@@ -183,11 +187,13 @@ async def delete_edge(context: Context, request: pb.DeleteEdgeRequest) -> pb.Del
     context.access.require("edge:delete")
     edge_id = inputs.check_id(request.edge_id, "edge_id")
 
-    async def statement(transaction: Transaction, _: Properties) -> Answer[pb.DeleteEdgeResponse]:
+    async def statement(
+        transaction: Transaction, agent: Properties
+    ) -> Answer[pb.DeleteEdgeResponse]:
         edge = await transaction.get_only(transaction.buffer.edges, edge_id)
         if edge is None:
             raise not_found(EDGE, edge_id)
-        transaction.delete([], [edge])
+        transaction.delete([], [edge], agent)
         return lambda timestamp: pb.DeleteEdgeResponse(timestamp=timestamp)
 
     return await context.write(request, statement, about=edge_id, rereads=True)

@@ -9,6 +9,7 @@ from cairngraph.errors import InvalidArgument
 from cairngraph.v1 import value_pb2
 from cairngraph.v1.graph_pb2 import PropertyColumn, VectorColumn
 from cairngraph.values import Properties, Value, Vector, from_proto, map_from_proto
+from cairngraph_core.model.agents import AGENT_ID
 from cairngraph_core.model.records import encode
 
 if TYPE_CHECKING:
@@ -88,6 +89,10 @@ def check_agent_metadata(message: "MessageMap[str, value_pb2.Value]") -> Propert
             f"agent metadata takes at most {limits.AGENT_METADATA_MAX_BYTES >> 10} KiB",
             field="agent_metadata",
         )
+    if (agent_id := metadata.get(AGENT_ID)) is not None:
+        if not isinstance(agent_id, str):
+            raise InvalidArgument("the agent_id in agent metadata must be a string", field=AGENT_ID)
+        check_name(agent_id, AGENT_ID)
     return metadata
 
 

@@ -27,7 +27,7 @@ async def find_nodes(
     check_filter(request.filter)
     limit = request.limit if request.HasField("limit") else None
     async with context.reading(request.options) as transaction:
-        ids = await queries.find_nodes(transaction, request.filter, limit)
+        ids = await queries.find_nodes(transaction, request.filter, limit, request.after_id)
         async for nodes in in_parts(transaction.stream(transaction.buffer.nodes, ids)):
             response = pb.FindNodesResponse()
             for node in nodes:

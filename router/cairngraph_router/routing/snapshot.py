@@ -19,6 +19,7 @@ from cairngraph.internal.v1.fragment_pb2 import (
     Work,
 )
 from cairngraph.internal.v1.log_pb2 import EdgeRange
+from cairngraph.internal.v1.provenance_pb2 import ProvenanceAnswer, ProvenanceQuestion
 from cairngraph.internal.v1.state_pb2 import Schema
 from cairngraph.v1.graph_pb2 import Direction, Filter, VectorColumn
 from cairngraph_core.model.embeddings import Floats
@@ -56,6 +57,11 @@ class Link(NamedTuple):
     @property
     def far_id(self) -> str:
         return self.target_id if self.start_id == self.source_id else self.source_id
+
+
+class Horizon(NamedTuple):
+    timestamp: int  # the graph then, and every change since, is whole on every shard
+    retention_seconds: int  # zero is for ever
 
 
 def by_shard(ids: Iterable[str], shard_count: int) -> dict[int, list[str]]:
@@ -102,11 +108,15 @@ class Snapshot:
                 )
         return found
 
-    async def scan(self, selection: pb.Selection, limit: int) -> tuple[int, list[str]]:
+    async def scan(
+        self, selection: pb.Selection, limit: int, after_id: str = ""
+    ) -> tuple[int, list[str]]:
         """Return how many nodes are selected, and the lowest of their ids."""
 
         def make_call(shards: list[int]) -> pb.Call:
-            request = pb.ScanNodesRequest(view=self._view(shards), selection=selection, limit=limit)
+            request = pb.ScanNodesRequest(
+                view=self._view(shards), selection=selection, limit=limit, after_id=after_id
+            )
             return pb.Call(scan_nodes=request)
 
         replies = await self._fanout.read(self._shards, make_call, self._servers_used)
@@ -237,6 +247,23 @@ class Snapshot:
         own.start = start
         own.work.extend(work)
         return call
+
+    async def ask(
+        self, question: ProvenanceQuestion, shards: Iterable[int] | None = None
+    ) -> list[ProvenanceAnswer]:
+        """Put a question about the past to some shards, or to all."""
+
+        def make_call(some: list[int]) -> pb.Call:
+            request = pb.ReadProvenanceRequest(view=self._view(some), question=question)
+            return pb.Call(read_provenance=request)
+
+        asked = self._shards if shards is None else shards
+        replies = await self._fanout.read(asked, make_call, self._servers_used)
+        return [reply.read_provenance for reply in replies]
+
+    async def horizon(self) -> Horizon:
+        answers = await self.ask(ProvenanceQuestion(horizon=True))
+        return Horizon(max(answer.horizon for answer in answers), answers[0].retention_seconds)
 
     async def count_edges(self, edge_types: Sequence[str]) -> int:
         def make_call(shards: list[int]) -> pb.Call:

@@ -30,6 +30,7 @@ class Changes(Generic[R]):
     created: dict[str, Version[R]] = field(default_factory=dict)
     updated: dict[str, Version[R]] = field(default_factory=dict)
     stored: dict[str, Version[R]] = field(default_factory=dict)  # before the first write to each
+    deleters: dict[str, bytes] = field(default_factory=dict)  # encoded agent metadata, by id
     put_ids: list[str] = field(default_factory=list)  # one for each version it has held; only grows
     journal: list[_Before[R]] | None = None  # kept while a savepoint is open
 
@@ -58,13 +59,17 @@ class Changes(Generic[R]):
         (self.created if version.id in self.created else self.updated)[version.id] = version
         self.put_ids.append(version.id)
 
-    def delete(self, version: Version[R]) -> None:
+    def delete(self, version: Version[R], deleter: bytes) -> None:
         if version.id not in self:
             self.stored[version.id] = version
         self._remember([version.id])
         if not self.created.pop(version.id, None):
             self.updated.pop(version.id, None)
             self.deleted[version.id] = self.stored[version.id]
+            if deleter:
+                self.deleters[version.id] = deleter
+            else:
+                self.deleters.pop(version.id, None)  # from a deletion that was undone
 
     def undo(self, journal_length: int) -> None:
         """Take back the writes made since the journal was that long."""

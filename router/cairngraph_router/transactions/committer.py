@@ -30,6 +30,7 @@ from cairngraph_core.model.slots import ID_SEED_BYTES, shard_of
 from cairngraph_core.tasks import Backoff
 from cairngraph_router.access.grants import Access
 from cairngraph_router.access.guard import redact
+from cairngraph_router.transactions.deleters import fill_deleters
 from cairngraph_router.transactions.transaction import Backend, Transaction
 from cairngraph_router.transactions.uniqueness import complete_violation
 
@@ -157,6 +158,7 @@ class Committer:
                 for shard in range(1, shard_count + 1):
                     part_of(shard).schema.CopyFrom(next_schema)
             metadata = encode(request.agent_metadata) if request.agent_metadata else b""
+            fill_deleters(buffer, metadata, part_of, shard_count)
             for part in map(part_of, call.commit.parts):
                 part.snapshot = transaction.timestamp
                 part.schema_version = schema.version

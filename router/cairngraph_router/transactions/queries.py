@@ -62,10 +62,13 @@ async def count_nodes(transaction: Transaction, wanted: Filter) -> int:
     return count + len(own)
 
 
-async def find_nodes(transaction: Transaction, wanted: Filter, limit: int | None) -> list[str]:
+async def find_nodes(
+    transaction: Transaction, wanted: Filter, limit: int | None, after_id: str = ""
+) -> list[str]:
     selection, own = _select(transaction, wanted)
+    own = [node for node in own if node.id > after_id]
     most = FIND_MAX_NODES if limit is None else min(limit, FIND_MAX_NODES)
-    count, ids = await (await transaction.snapshot()).scan(selection, most)
+    count, ids = await (await transaction.snapshot()).scan(selection, most, after_id)
     if count + len(own) > most and most != limit:
         raise ResourceExhausted(
             f"{count + len(own):,} nodes match, and one call returns at most {FIND_MAX_NODES:,};"

@@ -233,17 +233,22 @@ class Transaction:
         return version
 
     def delete(
-        self, nodes: Sequence[Version[NodeRecord]], edges: Sequence[Version[EdgeRecord]]
+        self,
+        nodes: Sequence[Version[NodeRecord]],
+        edges: Sequence[Version[EdgeRecord]],
+        agent_metadata: Properties,
     ) -> None:
         """Delete what this transaction has read. `edges` must have all `attached` to `nodes`."""
         if self.guard:
             self.guard.check_delete(self.buffer.nodes, nodes)
             self.guard.check_delete(self.buffer.edges, edges)
-        self.buffer.charge_writes(len(nodes) + len(edges))
+        # A lone statement's agent is the commit's, so only here may it need a record of its own.
+        agent = encode(agent_metadata) if agent_metadata and self._interactive else b""
+        self.buffer.charge_writes(len(nodes) + len(edges), len(agent))
         for node in nodes:
-            self.buffer.nodes.delete(node)
+            self.buffer.nodes.delete(node, agent)
         for edge in edges:
-            self.buffer.edges.delete(edge)
+            self.buffer.edges.delete(edge, agent)
 
     def _new_node_id(self) -> str:
         slot, self._next_slot = self._next_slot, (self._next_slot + _SLOT_STRIDE) % SLOTS

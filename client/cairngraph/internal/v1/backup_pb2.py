@@ -22,22 +22,23 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from cairngraph.internal.v1 import history_pb2 as cairngraph_dot_internal_dot_v1_dot_history__pb2
 from cairngraph.internal.v1 import log_pb2 as cairngraph_dot_internal_dot_v1_dot_log__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#cairngraph/internal/v1/backup.proto\x12\x16\x63\x61irngraph.internal.v1\x1a cairngraph/internal/v1/log.proto\"\xba\x01\n\x0c\x42\x61\x63kupRecord\x12\x36\n\x06header\x18\x01 \x01(\x0b\x32$.cairngraph.internal.v1.BackupHeaderH\x00\x12\x30\n\x06\x63ommit\x18\x02 \x01(\x0b\x32\x1e.cairngraph.internal.v1.CommitH\x00\x12\x38\n\x07trailer\x18\x03 \x01(\x0b\x32%.cairngraph.internal.v1.BackupTrailerH\x00\x42\x06\n\x04kind\"D\n\x0c\x42\x61\x63kupHeader\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x11\n\tbackup_id\x18\x02 \x01(\x0c\x12\x11\n\ttimestamp\x18\x03 \x01(\x03\" \n\rBackupTrailer\x12\x0f\n\x07\x63ommits\x18\x01 \x01(\x04\"\x87\x01\n\x06\x43ommit\x12\x11\n\ttimestamp\x18\x01 \x01(\x03\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12*\n\x04part\x18\x04 \x01(\x0b\x32\x1c.cairngraph.internal.v1.Part\x12\x1a\n\x12\x64\x65leted_edge_slots\x18\x05 \x03(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n#cairngraph/internal/v1/backup.proto\x12\x16\x63\x61irngraph.internal.v1\x1a$cairngraph/internal/v1/history.proto\x1a cairngraph/internal/v1/log.proto\"\xba\x01\n\x0c\x42\x61\x63kupRecord\x12\x36\n\x06header\x18\x01 \x01(\x0b\x32$.cairngraph.internal.v1.BackupHeaderH\x00\x12\x30\n\x06\x63ommit\x18\x02 \x01(\x0b\x32\x1e.cairngraph.internal.v1.CommitH\x00\x12\x38\n\x07trailer\x18\x03 \x01(\x0b\x32%.cairngraph.internal.v1.BackupTrailerH\x00\x42\x06\n\x04kind\"}\n\x0c\x42\x61\x63kupHeader\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\r\x12\x11\n\tbackup_id\x18\x02 \x01(\x0c\x12\x11\n\ttimestamp\x18\x03 \x01(\x03\x12\x37\n\x08horizons\x18\x04 \x03(\x0b\x32%.cairngraph.internal.v1.TenantHorizon\" \n\rBackupTrailer\x12\x0f\n\x07\x63ommits\x18\x01 \x01(\x04\"\x87\x01\n\x06\x43ommit\x12\x11\n\ttimestamp\x18\x01 \x01(\x03\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x12\n\nrequest_id\x18\x03 \x01(\t\x12*\n\x04part\x18\x04 \x01(\x0b\x32\x1c.cairngraph.internal.v1.Part\x12\x1a\n\x12\x64\x65leted_edge_slots\x18\x05 \x03(\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cairngraph.internal.v1.backup_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_BACKUPRECORD']._serialized_start=98
-  _globals['_BACKUPRECORD']._serialized_end=284
-  _globals['_BACKUPHEADER']._serialized_start=286
-  _globals['_BACKUPHEADER']._serialized_end=354
-  _globals['_BACKUPTRAILER']._serialized_start=356
-  _globals['_BACKUPTRAILER']._serialized_end=388
-  _globals['_COMMIT']._serialized_start=391
-  _globals['_COMMIT']._serialized_end=526
+  _globals['_BACKUPRECORD']._serialized_start=136
+  _globals['_BACKUPRECORD']._serialized_end=322
+  _globals['_BACKUPHEADER']._serialized_start=324
+  _globals['_BACKUPHEADER']._serialized_end=449
+  _globals['_BACKUPTRAILER']._serialized_start=451
+  _globals['_BACKUPTRAILER']._serialized_end=483
+  _globals['_COMMIT']._serialized_start=486
+  _globals['_COMMIT']._serialized_end=621
 # @@protoc_insertion_point(module_scope)

@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from cairngraph.internal.v1 import history_pb2 as _history_pb2
 from cairngraph.internal.v1 import log_pb2 as _log_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
@@ -61,20 +62,26 @@ class BackupHeader(_message.Message):
     FORMAT_FIELD_NUMBER: _builtins.int
     BACKUP_ID_FIELD_NUMBER: _builtins.int
     TIMESTAMP_FIELD_NUMBER: _builtins.int
+    HORIZONS_FIELD_NUMBER: _builtins.int
     format: _builtins.int
     backup_id: _builtins.bytes
     timestamp: _builtins.int
     """The backup holds every commit up to this time, and no other."""
+    @_builtins.property
+    def horizons(self) -> _containers.RepeatedCompositeFieldContainer[_history_pb2.TenantHorizon]:
+        """Up to these, its commits lack what retention had removed."""
+
     def __init__(
         self,
         *,
         format: _builtins.int = ...,
         backup_id: _builtins.bytes = ...,
         timestamp: _builtins.int = ...,
+        horizons: _abc.Iterable[_history_pb2.TenantHorizon] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backup_id", b"backup_id", "format", b"format", "timestamp", b"timestamp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backup_id", b"backup_id", "format", b"format", "horizons", b"horizons", "timestamp", b"timestamp"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -115,7 +122,7 @@ class Commit(_message.Message):
     request_id: _builtins.str
     @_builtins.property
     def part(self) -> _log_pb2.Part:
-        """Only its writes, unique entries, schema, agent metadata and key id are set."""
+        """Only its writes, unique entries, schema, agent metadata, key id, deleters and marks are set."""
 
     @_builtins.property
     def deleted_edge_slots(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:

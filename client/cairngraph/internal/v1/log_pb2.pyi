@@ -3,6 +3,7 @@
 isort:skip_file
 """
 
+from cairngraph.internal.v1 import history_pb2 as _history_pb2
 from cairngraph.internal.v1 import restore_pb2 as _restore_pb2
 from cairngraph.internal.v1 import state_pb2 as _state_pb2
 from cairngraph.v1 import graph_pb2 as _graph_pb2
@@ -63,6 +64,9 @@ class ShardCommand(_message.Message):
     ABORT_FIELD_NUMBER: _builtins.int
     EXPIRE_FIELD_NUMBER: _builtins.int
     RESTORE_FIELD_NUMBER: _builtins.int
+    FORGET_FIELD_NUMBER: _builtins.int
+    ERASE_FIELD_NUMBER: _builtins.int
+    HOLD_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def commit(self) -> Global___CommitCommand: ...
     @_builtins.property
@@ -75,6 +79,12 @@ class ShardCommand(_message.Message):
     def expire(self) -> Global___ExpireCommand: ...
     @_builtins.property
     def restore(self) -> _restore_pb2.RestoreCommand: ...
+    @_builtins.property
+    def forget(self) -> _history_pb2.ForgetCommand: ...
+    @_builtins.property
+    def erase(self) -> _history_pb2.EraseCommand: ...
+    @_builtins.property
+    def hold(self) -> _history_pb2.HoldCommand: ...
     def __init__(
         self,
         *,
@@ -84,12 +94,15 @@ class ShardCommand(_message.Message):
         abort: Global___AbortCommand | None = ...,
         expire: Global___ExpireCommand | None = ...,
         restore: _restore_pb2.RestoreCommand | None = ...,
+        forget: _history_pb2.ForgetCommand | None = ...,
+        erase: _history_pb2.EraseCommand | None = ...,
+        hold: _history_pb2.HoldCommand | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "expire", b"expire", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "erase", b"erase", "expire", b"expire", "forget", b"forget", "hold", b"hold", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "expire", b"expire", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "erase", b"erase", "expire", b"expire", "forget", b"forget", "hold", b"hold", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["commit", "prepare", "resolve", "abort", "expire", "restore"]  # noqa: Y015
+    _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["commit", "prepare", "resolve", "abort", "expire", "restore", "forget", "erase", "hold"]  # noqa: Y015
     _WhichOneofArgType_command: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_command) -> _WhichOneofReturnType_command | None: ...
 
@@ -252,6 +265,9 @@ class Part(_message.Message):
     AGENT_METADATA_FIELD_NUMBER: _builtins.int
     UNIQUE_ENTRIES_FIELD_NUMBER: _builtins.int
     KEY_ID_FIELD_NUMBER: _builtins.int
+    DELETERS_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
+    ERASURE_FIELD_NUMBER: _builtins.int
     snapshot: _builtins.int
     """What was read, and must not have changed after `snapshot`."""
     schema_version: _builtins.int
@@ -286,6 +302,16 @@ class Part(_message.Message):
 
     @_builtins.property
     def unique_entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___UniqueEntries]: ...
+    @_builtins.property
+    def deleters(self) -> _containers.RepeatedCompositeFieldContainer[_history_pb2.Deleter]:
+        """For the commit record, of the ids whose slots the shard owns."""
+
+    @_builtins.property
+    def marks(self) -> _history_pb2.Marks: ...
+    @_builtins.property
+    def erasure(self) -> _history_pb2.Erasure:
+        """Set in every part of a purge."""
+
     def __init__(
         self,
         *,
@@ -304,10 +330,13 @@ class Part(_message.Message):
         agent_metadata: _builtins.bytes = ...,
         unique_entries: _abc.Iterable[Global___UniqueEntries] | None = ...,
         key_id: _builtins.str = ...,
+        deleters: _abc.Iterable[_history_pb2.Deleter] | None = ...,
+        marks: _history_pb2.Marks | None = ...,
+        erasure: _history_pb2.Erasure | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["edges", b"edges", "nodes", b"nodes", "schema", b"schema"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["edges", b"edges", "erasure", b"erasure", "marks", b"marks", "nodes", b"nodes", "schema", b"schema"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_edges", b"absent_edges", "absent_nodes", b"absent_nodes", "agent_metadata", b"agent_metadata", "edges", b"edges", "key_id", b"key_id", "nodes", b"nodes", "present_nodes", b"present_nodes", "read_edge_ranges", b"read_edge_ranges", "read_edges", b"read_edges", "read_nodes", b"read_nodes", "read_scans", b"read_scans", "schema", b"schema", "schema_version", b"schema_version", "snapshot", b"snapshot", "unique_entries", b"unique_entries"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_edges", b"absent_edges", "absent_nodes", b"absent_nodes", "agent_metadata", b"agent_metadata", "deleters", b"deleters", "edges", b"edges", "erasure", b"erasure", "key_id", b"key_id", "marks", b"marks", "nodes", b"nodes", "present_nodes", b"present_nodes", "read_edge_ranges", b"read_edge_ranges", "read_edges", b"read_edges", "read_nodes", b"read_nodes", "read_scans", b"read_scans", "schema", b"schema", "schema_version", b"schema_version", "snapshot", b"snapshot", "unique_entries", b"unique_entries"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

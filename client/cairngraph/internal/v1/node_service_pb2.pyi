@@ -5,7 +5,9 @@ isort:skip_file
 
 from cairngraph.internal.v1 import backup_pb2 as _backup_pb2
 from cairngraph.internal.v1 import fragment_pb2 as _fragment_pb2
+from cairngraph.internal.v1 import history_pb2 as _history_pb2
 from cairngraph.internal.v1 import log_pb2 as _log_pb2
+from cairngraph.internal.v1 import provenance_pb2 as _provenance_pb2
 from cairngraph.internal.v1 import restore_pb2 as _restore_pb2
 from cairngraph.internal.v1 import state_pb2 as _state_pb2
 from cairngraph.v1 import error_pb2 as _error_pb2
@@ -168,12 +170,15 @@ class Call(_message.Message):
     GET_LATEST_FIELD_NUMBER: _builtins.int
     GET_OUTCOME_FIELD_NUMBER: _builtins.int
     RESTORE_FIELD_NUMBER: _builtins.int
+    HOLD_HISTORY_FIELD_NUMBER: _builtins.int
+    FINISH_ERASURES_FIELD_NUMBER: _builtins.int
     GET_VERSIONS_FIELD_NUMBER: _builtins.int
     SCAN_NODES_FIELD_NUMBER: _builtins.int
     COUNT_EDGES_FIELD_NUMBER: _builtins.int
     WALK_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
     RUN_FRAGMENT_FIELD_NUMBER: _builtins.int
+    READ_PROVENANCE_FIELD_NUMBER: _builtins.int
     READ_COMMITS_FIELD_NUMBER: _builtins.int
     CHECKSUM_FIELD_NUMBER: _builtins.int
     id: _builtins.int
@@ -212,6 +217,10 @@ class Call(_message.Message):
     @_builtins.property
     def restore(self) -> Global___RestoreRequest: ...
     @_builtins.property
+    def hold_history(self) -> _history_pb2.HoldCommand: ...
+    @_builtins.property
+    def finish_erasures(self) -> _provenance_pb2.FinishErasuresRequest: ...
+    @_builtins.property
     def get_versions(self) -> Global___GetVersionsRequest:
         """For a server that holds the shards of the request's view."""
 
@@ -225,6 +234,8 @@ class Call(_message.Message):
     def search(self) -> Global___SearchRequest: ...
     @_builtins.property
     def run_fragment(self) -> Global___RunFragmentRequest: ...
+    @_builtins.property
+    def read_provenance(self) -> Global___ReadProvenanceRequest: ...
     @_builtins.property
     def read_commits(self) -> Global___ReadCommitsRequest:
         """For a server that holds the shard."""
@@ -249,20 +260,23 @@ class Call(_message.Message):
         get_latest: Global___GetLatestRequest | None = ...,
         get_outcome: _state_pb2.RequestKey | None = ...,
         restore: Global___RestoreRequest | None = ...,
+        hold_history: _history_pb2.HoldCommand | None = ...,
+        finish_erasures: _provenance_pb2.FinishErasuresRequest | None = ...,
         get_versions: Global___GetVersionsRequest | None = ...,
         scan_nodes: Global___ScanNodesRequest | None = ...,
         count_edges: Global___CountEdgesRequest | None = ...,
         walk: Global___WalkRequest | None = ...,
         search: Global___SearchRequest | None = ...,
         run_fragment: Global___RunFragmentRequest | None = ...,
+        read_provenance: Global___ReadProvenanceRequest | None = ...,
         read_commits: Global___ReadCommitsRequest | None = ...,
         checksum: Global___ChecksumRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "inquire", b"inquire", "prepare", b"prepare", "read_commits", b"read_commits", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "read_commits", b"read_commits", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "read_commits", "checksum"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "read_provenance", "read_commits", "checksum"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -293,6 +307,9 @@ class Reply(_message.Message):
     RUN_FRAGMENT_FIELD_NUMBER: _builtins.int
     CHANGE_PLACEMENT_FIELD_NUMBER: _builtins.int
     RESTORE_FIELD_NUMBER: _builtins.int
+    READ_PROVENANCE_FIELD_NUMBER: _builtins.int
+    HOLD_HISTORY_FIELD_NUMBER: _builtins.int
+    FINISH_ERASURES_FIELD_NUMBER: _builtins.int
     READ_COMMITS_FIELD_NUMBER: _builtins.int
     CHECKSUM_FIELD_NUMBER: _builtins.int
     id: _builtins.int
@@ -337,6 +354,12 @@ class Reply(_message.Message):
     @_builtins.property
     def restore(self) -> _restore_pb2.RestoreProgress: ...
     @_builtins.property
+    def read_provenance(self) -> _provenance_pb2.ProvenanceAnswer: ...
+    @_builtins.property
+    def hold_history(self) -> _provenance_pb2.HoldHistoryResponse: ...
+    @_builtins.property
+    def finish_erasures(self) -> _provenance_pb2.FinishErasuresResponse: ...
+    @_builtins.property
     def read_commits(self) -> Global___ReadCommitsResponse: ...
     @_builtins.property
     def checksum(self) -> Global___ChecksumResponse: ...
@@ -364,14 +387,17 @@ class Reply(_message.Message):
         run_fragment: _fragment_pb2.FragmentResult | None = ...,
         change_placement: _state_pb2.Placement | None = ...,
         restore: _restore_pb2.RestoreProgress | None = ...,
+        read_provenance: _provenance_pb2.ProvenanceAnswer | None = ...,
+        hold_history: _provenance_pb2.HoldHistoryResponse | None = ...,
+        finish_erasures: _provenance_pb2.FinishErasuresResponse | None = ...,
         read_commits: Global___ReadCommitsResponse | None = ...,
         checksum: Global___ChecksumResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_commits", b"read_commits", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_commits", b"read_commits", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "change_placement", "restore", "read_commits", "checksum"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "read_commits", "checksum"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 
@@ -1014,8 +1040,11 @@ class ScanNodesRequest(_message.Message):
     VIEW_FIELD_NUMBER: _builtins.int
     SELECTION_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
+    AFTER_ID_FIELD_NUMBER: _builtins.int
     limit: _builtins.int
     """How many ids to return: the lowest."""
+    after_id: _builtins.str
+    """Count and return only greater ids."""
     @_builtins.property
     def view(self) -> Global___View: ...
     @_builtins.property
@@ -1026,10 +1055,11 @@ class ScanNodesRequest(_message.Message):
         view: Global___View | None = ...,
         selection: Global___Selection | None = ...,
         limit: _builtins.int = ...,
+        after_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["selection", b"selection", "view", b"view"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "selection", b"selection", "view", b"view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after_id", b"after_id", "limit", b"limit", "selection", b"selection", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1272,6 +1302,30 @@ class RunFragmentRequest(_message.Message):
 Global___RunFragmentRequest: _TypeAlias = RunFragmentRequest  # noqa: Y015
 
 @_typing.final
+class ReadProvenanceRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VIEW_FIELD_NUMBER: _builtins.int
+    QUESTION_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def view(self) -> Global___View: ...
+    @_builtins.property
+    def question(self) -> _provenance_pb2.ProvenanceQuestion: ...
+    def __init__(
+        self,
+        *,
+        view: Global___View | None = ...,
+        question: _provenance_pb2.ProvenanceQuestion | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["question", b"question", "view", b"view"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["question", b"question", "view", b"view"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadProvenanceRequest: _TypeAlias = ReadProvenanceRequest  # noqa: Y015
+
+@_typing.final
 class RestoreRequest(_message.Message):
     """Steps to be applied in order. The first refusal is the call's error."""
 
@@ -1362,23 +1416,27 @@ Global___ChecksumRequest: _TypeAlias = ChecksumRequest  # noqa: Y015
 
 @_typing.final
 class ChecksumResponse(_message.Message):
-    """Covers every version, commit record and schema up to the timestamp."""
+    """Covers every version, commit record, schema and entry of the history's indexes up to the timestamp."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     SHA256_FIELD_NUMBER: _builtins.int
     RECORDS_FIELD_NUMBER: _builtins.int
+    REMOVALS_FIELD_NUMBER: _builtins.int
     sha256: _builtins.bytes
     records: _builtins.int
+    removals: _builtins.int
+    """As in HoldHistoryResponse. Checksums can be compared only if this is the same."""
     def __init__(
         self,
         *,
         sha256: _builtins.bytes = ...,
         records: _builtins.int = ...,
+        removals: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["records", b"records", "sha256", b"sha256"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["records", b"records", "removals", b"removals", "sha256", b"sha256"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

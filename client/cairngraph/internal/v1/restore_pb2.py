@@ -22,20 +22,21 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from cairngraph.internal.v1 import history_pb2 as cairngraph_dot_internal_dot_v1_dot_history__pb2
 from cairngraph.internal.v1 import state_pb2 as cairngraph_dot_internal_dot_v1_dot_state__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$cairngraph/internal/v1/restore.proto\x12\x16\x63\x61irngraph.internal.v1\x1a\"cairngraph/internal/v1/state.proto\"\x9a\x01\n\x0eRestoreCommand\x12\x11\n\tbackup_id\x18\x01 \x01(\x0c\x12\x0f\n\x05\x62\x65gin\x18\x02 \x01(\x08H\x00\x12\x38\n\x06\x63ommit\x18\x03 \x01(\x0b\x32&.cairngraph.internal.v1.RestoredCommitH\x00\x12\x10\n\x06\x66inish\x18\x04 \x01(\x08H\x00\x12\x10\n\x06\x63\x61ncel\x18\x05 \x01(\x08H\x00\x42\x06\n\x04step\"f\n\x0eRestoredCommit\x12\x33\n\x07request\x18\x01 \x01(\x0b\x32\".cairngraph.internal.v1.RequestKey\x12\x11\n\ttimestamp\x18\x02 \x01(\x03\x12\x0c\n\x04part\x18\x03 \x01(\x0c\"G\n\x0fRestoreProgress\x12\x11\n\tbackup_id\x18\x01 \x01(\x0c\x12\x0f\n\x07through\x18\x02 \x01(\x03\x12\x10\n\x08\x66inished\x18\x03 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n$cairngraph/internal/v1/restore.proto\x12\x16\x63\x61irngraph.internal.v1\x1a$cairngraph/internal/v1/history.proto\x1a\"cairngraph/internal/v1/state.proto\"\xd3\x01\n\x0eRestoreCommand\x12\x11\n\tbackup_id\x18\x01 \x01(\x0c\x12\x0f\n\x05\x62\x65gin\x18\x02 \x01(\x08H\x00\x12\x38\n\x06\x63ommit\x18\x03 \x01(\x0b\x32&.cairngraph.internal.v1.RestoredCommitH\x00\x12\x10\n\x06\x66inish\x18\x04 \x01(\x08H\x00\x12\x10\n\x06\x63\x61ncel\x18\x05 \x01(\x08H\x00\x12\x37\n\x08horizons\x18\x06 \x03(\x0b\x32%.cairngraph.internal.v1.TenantHorizonB\x06\n\x04step\"f\n\x0eRestoredCommit\x12\x33\n\x07request\x18\x01 \x01(\x0b\x32\".cairngraph.internal.v1.RequestKey\x12\x11\n\ttimestamp\x18\x02 \x01(\x03\x12\x0c\n\x04part\x18\x03 \x01(\x0c\"G\n\x0fRestoreProgress\x12\x11\n\tbackup_id\x18\x01 \x01(\x0c\x12\x0f\n\x07through\x18\x02 \x01(\x03\x12\x10\n\x08\x66inished\x18\x03 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cairngraph.internal.v1.restore_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_RESTORECOMMAND']._serialized_start=101
-  _globals['_RESTORECOMMAND']._serialized_end=255
-  _globals['_RESTOREDCOMMIT']._serialized_start=257
-  _globals['_RESTOREDCOMMIT']._serialized_end=359
-  _globals['_RESTOREPROGRESS']._serialized_start=361
-  _globals['_RESTOREPROGRESS']._serialized_end=432
+  _globals['_RESTORECOMMAND']._serialized_start=139
+  _globals['_RESTORECOMMAND']._serialized_end=350
+  _globals['_RESTOREDCOMMIT']._serialized_start=352
+  _globals['_RESTOREDCOMMIT']._serialized_end=454
+  _globals['_RESTOREPROGRESS']._serialized_start=456
+  _globals['_RESTOREPROGRESS']._serialized_end=527
 # @@protoc_insertion_point(module_scope)

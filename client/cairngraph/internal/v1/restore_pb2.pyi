@@ -3,9 +3,12 @@
 isort:skip_file
 """
 
+from cairngraph.internal.v1 import history_pb2 as _history_pb2
 from cairngraph.internal.v1 import state_pb2 as _state_pb2
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -31,6 +34,7 @@ class RestoreCommand(_message.Message):
     COMMIT_FIELD_NUMBER: _builtins.int
     FINISH_FIELD_NUMBER: _builtins.int
     CANCEL_FIELD_NUMBER: _builtins.int
+    HORIZONS_FIELD_NUMBER: _builtins.int
     backup_id: _builtins.bytes
     begin: _builtins.bool
     """Closes the shard to everyone else, if it is empty."""
@@ -42,6 +46,10 @@ class RestoreCommand(_message.Message):
     def commit(self) -> Global___RestoredCommit:
         """Has no effect unless it is later than the last."""
 
+    @_builtins.property
+    def horizons(self) -> _containers.RepeatedCompositeFieldContainer[_history_pb2.TenantHorizon]:
+        """With `finish`, as in BackupHeader."""
+
     def __init__(
         self,
         *,
@@ -50,10 +58,11 @@ class RestoreCommand(_message.Message):
         commit: Global___RestoredCommit | None = ...,
         finish: _builtins.bool = ...,
         cancel: _builtins.bool = ...,
+        horizons: _abc.Iterable[_history_pb2.TenantHorizon] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["begin", b"begin", "cancel", b"cancel", "commit", b"commit", "finish", b"finish", "step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["backup_id", b"backup_id", "begin", b"begin", "cancel", b"cancel", "commit", b"commit", "finish", b"finish", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["backup_id", b"backup_id", "begin", b"begin", "cancel", b"cancel", "commit", b"commit", "finish", b"finish", "horizons", b"horizons", "step", b"step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["begin", "commit", "finish", "cancel"]  # noqa: Y015
     _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015

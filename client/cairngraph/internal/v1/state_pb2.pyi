@@ -222,7 +222,10 @@ class Schema(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     VECTOR_INDEXES_FIELD_NUMBER: _builtins.int
     PROPERTY_INDEXES_FIELD_NUMBER: _builtins.int
+    RETENTION_SECONDS_FIELD_NUMBER: _builtins.int
     version: _builtins.int
+    retention_seconds: _builtins.int
+    """For how long a version is kept after it is replaced. Zero is for ever."""
     @_builtins.property
     def vector_indexes(self) -> _containers.RepeatedCompositeFieldContainer[Global___VectorIndex]: ...
     @_builtins.property
@@ -233,10 +236,11 @@ class Schema(_message.Message):
         version: _builtins.int = ...,
         vector_indexes: _abc.Iterable[Global___VectorIndex] | None = ...,
         property_indexes: _abc.Iterable[Global___PropertyIndex] | None = ...,
+        retention_seconds: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["property_indexes", b"property_indexes", "vector_indexes", b"vector_indexes", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["property_indexes", b"property_indexes", "retention_seconds", b"retention_seconds", "vector_indexes", b"vector_indexes", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,188 @@
+"""Removes the versions that were replaced longer ago than their tenant keeps history.
+
+A tenant's *horizon* on a shard is the time of the latest change whose predecessor is gone. The
+graph at that time or later is whole, and so is every change after it. It moves only when something
+is removed, and each shard moves its own.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Final
+
+import msgspec
+
+from cairngraph.errors import Conflict
+from cairngraph.internal.v1.history_pb2 import ForgetCommand, HoldCommand, TenantHorizon
+from cairngraph.internal.v1.log_pb2 import Part
+from cairngraph.internal.v1.state_pb2 import Schema
+from cairngraph_core.model.horizons import beyond_horizon
+from cairngraph_core.model.own_graphs import OWN_RETENTION_SECONDS, is_own
+from cairngraph_core.model.records import encode
+from cairngraph_node.consensus.machine import Batch
+from cairngraph_node.shard import keys
+from cairngraph_node.shard.history import indexes
+from cairngraph_node.shard.history.removal import Removal
+from cairngraph_node.shard.versions import Versions
+from cairngraph_node.storage.store import Store
+
+
+class _Losses(msgspec.Struct, array_like=True):
+    """How late a tenant's past has gaps."""
+
+    horizon: int = 0
+    purged_at: int = 0
+
+
+class _Holds(msgspec.Struct, array_like=True):
+    removals: int = 0
+    until: dict[bytes, int] = {}  # by holder
+
+
+_NO_LOSSES: Final = _Losses()
+
+
+class Retention:
+    def __init__(self, store: Store, versions: Versions, schema: Callable[[str], Schema]) -> None:
+        self._store = store
+        self._versions = versions
+        self._schema = schema
+        self._losses = {
+            key[len(keys.HORIZONS) :].decode(): msgspec.msgpack.decode(value, type=_Losses)
+            for key, value in store.scan(keys.HORIZONS, keys.after(keys.HORIZONS))
+        }
+        held = store.get(keys.HOLDS)
+        self._holds = msgspec.msgpack.decode(held, type=_Holds) if held else _Holds()
+        self._oldest = dict(_oldest_successions(store))  # only tells the leader when to look
+
+    @property
+    def removals(self) -> int:
+        """Two replicas with the same count have given up the same history."""
+        return self._holds.removals
+
+    def horizon(self, tenant: str) -> int:
+        return self._losses.get(tenant, _NO_LOSSES).horizon
+
+    def horizons(self) -> list[TenantHorizon]:
+        return [
+            TenantHorizon(tenant=tenant, timestamp=losses.horizon)
+            for tenant, losses in self._losses.items()
+            if losses.horizon
+        ]
+
+    def require(self, tenant: str, timestamp: int) -> None:
+        """Refuse to read the graph at a time, or the changes after it, if some of that is gone."""
+        if timestamp < (horizon := self.horizon(tenant)):
+            raise beyond_horizon(timestamp, horizon)
+
+    def seconds(self, tenant: str) -> int:
+        """Return for how long a tenant's history is kept. Zero is for ever."""
+        return OWN_RETENTION_SECONDS if is_own(tenant) else self._schema(tenant).retention_seconds
+
+    def find_conflict(self, tenant: str, part: Part) -> Conflict | None:
+        """Refuse a part whose reads could be validated only against history that is gone.
+
+        What still exists says for itself when it last changed, so reading that is always fine.
+        """
+        losses = self._losses.get(tenant)
+        if losses is None or not part.snapshot:
+            return None
+        if part.read_scans or part.read_edge_ranges:
+            if part.snapshot < max(losses.horizon, losses.purged_at):
+                return _outlived()
+        elif part.snapshot < losses.horizon:
+            for kind, ids in ((keys.NODE, part.read_nodes), (keys.EDGE, part.read_edges)):
+                if not all(self._versions.read(kind, tenant, i)[1] for i in ids):
+                    return _outlived()
+        return None
+
+    def note_changes(
+        self, tenant: str, part: Part, unique_changes: indexes.Changes, at: int, batch: Batch
+    ) -> None:
+        """Index each change that may replace a version, which a creation does not."""
+        changes = [(keys.UNIQUE, entry_id) for entry_id, _ in unique_changes]
+        for kind, writes in ((keys.NODE, part.nodes), (keys.EDGE, part.edges)):
+            if writes.deleted_ids or writes.updated_ids:
+                changes += [(kind, i) for i in (*writes.deleted_ids, *writes.updated_ids)]
+        if changes:
+            batch.puts += [(indexes.succession(tenant, at, kind, i), b"") for kind, i in changes]
+            self._oldest[tenant] = min(at, self._oldest.get(tenant, at))
+
+    def due_times(self) -> list[tuple[str, int]]:
+        """Return each tenant that will have something to forget, and from when."""
+        held_until = max(self._holds.until.values(), default=0)
+        return [
+            (tenant, max(oldest + seconds * 10**9, held_until))
+            for tenant, oldest in self._oldest.items()
+            if (seconds := self.seconds(tenant))
+        ]
+
+    def forget(self, command: ForgetCommand, batch: Batch) -> bool:
+        """Return whether there may be more to forget."""
+        tenant, seconds = command.tenant, self.seconds(command.tenant)
+        if not seconds or any(until > command.now for until in self._holds.until.values()):
+            return False
+        self._holds.until.clear()
+        self._oldest.pop(tenant, None)
+        prefix, removal = indexes.successions_in(tenant), Removal(self._store, tenant, batch)
+        horizon = 0
+        for key, _ in self._store.scan(prefix, keys.after(prefix)):
+            rest = key[len(prefix) :]
+            at, kind, entity_id = int.from_bytes(rest[:8]), rest[8:9], rest[9:].decode()
+            if removal.is_full or at + seconds * 10**9 > command.now:
+                self._oldest[tenant] = at
+                break
+            if self._forget_before(keys.entity(kind, tenant, entity_id), at, removal):
+                horizon = at
+            batch.deletes.append(key)
+        removal.finish()
+        self.raise_horizon(tenant, horizon, batch)
+        return removal.is_full
+
+    def _forget_before(self, prefix: bytes, at: int, removal: Removal) -> bool:
+        """Remove the version that a change replaced, and the change too if it only deletes."""
+        tombstone = prefix + keys.stamp(at, live=False)
+        key, value = self._store.floor(prefix + keys.stamp(at - 1, live=True)) or (b"", b"")
+        removal.count_read(value)
+        # An earlier tombstone goes with its own change, unless it is the mark of a purge.
+        if not (value and key.startswith(prefix)):
+            return False
+        removal.remove(key, value)
+        if self._store.get(tombstone) is not None:
+            removal.remove(tombstone, b"")
+        return True
+
+    def hold(self, command: HoldCommand, batch: Batch) -> None:
+        if command.until:
+            self._holds.until[command.holder] = command.until
+        else:
+            self._holds.until.pop(command.holder, None)
+        batch.puts.append((keys.HOLDS, encode(self._holds)))
+
+    def raise_horizon(self, tenant: str, horizon: int, batch: Batch) -> None:
+        losses = self._losses.setdefault(tenant, _Losses())
+        losses.horizon = max(losses.horizon, horizon)
+        self._count_removal(tenant, batch)
+
+    def note_purge(self, tenant: str, timestamp: int, batch: Batch) -> None:
+        losses = self._losses.setdefault(tenant, _Losses())
+        losses.purged_at = max(losses.purged_at, timestamp)
+        self._count_removal(tenant, batch)
+
+    def _count_removal(self, tenant: str, batch: Batch) -> None:
+        self._holds.removals += 1
+        batch.puts.append((keys.HOLDS, encode(self._holds)))
+        batch.puts.append((keys.HORIZONS + tenant.encode(), encode(self._losses[tenant])))
+
+
+def _oldest_successions(store: Store) -> Iterator[tuple[str, int]]:
+    start = keys.SUCCESSIONS
+    while item := next(store.scan(start, keys.after(keys.SUCCESSIONS)), None):
+        tenant = item[0][len(keys.SUCCESSIONS) :].partition(b"\0")[0].decode()
+        yield tenant, indexes.timestamp_of(item[0])
+        start = keys.after(indexes.successions_in(tenant))
+
+
+def _outlived() -> Conflict:
+    return Conflict(
+        "retention or a purge has removed history since the transaction began, so what it read"
+        " cannot be checked; run the transaction again"
+    )
