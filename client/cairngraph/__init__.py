@@ -13,6 +13,7 @@ from cairngraph import errors
 if TYPE_CHECKING:
     from cairngraph._access_results import ApiKey, NewKey, Permission, Tenant
     from cairngraph._async_engine import AsyncGraphEngine, AsyncTransaction
+    from cairngraph._claims import AsyncClaim, Claim
     from cairngraph._cluster_results import (
         ClusterStatus,
         GroupStatus,
@@ -28,9 +29,11 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ApiKey",
+    "AsyncClaim",
     "AsyncGraphEngine",
     "AsyncQueryStream",
     "AsyncTransaction",
+    "Claim",
     "ClusterStatus",
     "Edge",
     "GraphEngine",
@@ -57,9 +60,11 @@ __all__ = [
 # Servers import this package for its errors and values, so the rest loads when it is first named.
 _MODULES = {
     "ApiKey": "_access_results",
+    "AsyncClaim": "_claims",
     "AsyncGraphEngine": "_async_engine",
     "AsyncQueryStream": "_streams",
     "AsyncTransaction": "_async_engine",
+    "Claim": "_claims",
     "ClusterStatus": "_cluster_results",
     "GraphEngine": "_engine",
     "GroupStatus": "_cluster_results",

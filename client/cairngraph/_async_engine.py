@@ -6,9 +6,20 @@ import os
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
 from typing import Any, Concatenate, ParamSpec, Self
 
-from cairngraph._calls import access, arguments, cluster, reads, statements, transactions, writes
+from cairngraph._calls import (
+    access,
+    arguments,
+    claims,
+    cluster,
+    reads,
+    statements,
+    transactions,
+    writes,
+)
 from cairngraph._calls.effects import Block, Effect, Result, Sleep, Steps, present_as
+from cairngraph._calls.filters import Filters
 from cairngraph._calls.scope import Scope
+from cairngraph._claims import AsyncClaim
 from cairngraph._streams import AsyncQueryStream
 from cairngraph._transport.asynchronous import AsyncTransport
 from cairngraph._transport.routers import Routers
@@ -116,7 +127,7 @@ class AsyncTransaction(_AsyncGraph):
         await self._run(transactions.leave(self._scope, failed=error_type is not None))
 
 
-class _Beginning:
+class Beginning:
     """A transaction about to begin, for `async with` or `await`."""
 
     def __init__(self, begin: Callable[[], Awaitable[AsyncTransaction]]) -> None:
@@ -167,17 +178,18 @@ class AsyncGraphEngine(_AsyncGraph):
         *,
         agent_metadata: Mapping[str, Any] | None = None,
         timeout_seconds: float | None = None,
-    ) -> _Beginning:
+    ) -> Beginning:
         """Begin a transaction. `async with` commits it, or rolls it back if the block raises.
 
         `agent_metadata` and `timeout_seconds` are the defaults of the calls inside it.
         """
+        return self._begin(transactions.begin(self._scope, agent_metadata, timeout_seconds))
 
+    def _begin(self, steps: Steps[Scope]) -> Beginning:
         async def begin() -> AsyncTransaction:
-            steps = transactions.begin(self._scope, agent_metadata, timeout_seconds)
             return AsyncTransaction(await self._run(steps), self._transport)
 
-        return _Beginning(begin)
+        return Beginning(begin)
 
     async def transact(
         self,
@@ -202,6 +214,26 @@ class AsyncGraphEngine(_AsyncGraph):
             self._scope, run, agent_metadata, timeout_seconds
         )
         return await self._run(steps)
+
+    async def claim(
+        self,
+        filters: Filters = None,
+        lease_seconds: float = 30,
+        *,
+        wait_seconds: float = 0,
+        max_attempts: int = 5,
+        timeout_seconds: float | None = None,
+    ) -> AsyncClaim | None:
+        """Lease one node that `filters` admits, or return None if none is free in `wait_seconds`.
+
+        A node that has been claimed `max_attempts` times and not completed is parked.
+        """
+        held = await self._run(
+            claims.claim(
+                self._scope, filters, lease_seconds, wait_seconds, max_attempts, timeout_seconds
+            )
+        )
+        return AsyncClaim(self._scope, held, self._run, self._begin) if held else None
 
     async def close(self) -> None:
         """Close the connections. Calls in progress fail, and so do later ones."""

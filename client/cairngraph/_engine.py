@@ -6,9 +6,20 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, ParamSpec, Self
 
-from cairngraph._calls import access, arguments, cluster, reads, statements, transactions, writes
+from cairngraph._calls import (
+    access,
+    arguments,
+    claims,
+    cluster,
+    reads,
+    statements,
+    transactions,
+    writes,
+)
 from cairngraph._calls.effects import Effect, Result, Sleep, Steps, present_as
+from cairngraph._calls.filters import Filters
 from cairngraph._calls.scope import Scope
+from cairngraph._claims import Claim
 from cairngraph._streams import QueryStream
 from cairngraph._transport.blocking import BlockingTransport
 from cairngraph._transport.routers import Routers
@@ -157,8 +168,10 @@ class GraphEngine(_Graph):
 
         `agent_metadata` and `timeout_seconds` are the defaults of the calls inside it.
         """
-        scope = self._run(transactions.begin(self._scope, agent_metadata, timeout_seconds))
-        return Transaction(scope, self._transport)
+        return self._begin(transactions.begin(self._scope, agent_metadata, timeout_seconds))
+
+    def _begin(self, steps: Steps[Scope]) -> Transaction:
+        return Transaction(self._run(steps), self._transport)
 
     def transact(
         self,
@@ -184,6 +197,26 @@ class GraphEngine(_Graph):
             self._scope, run, agent_metadata, timeout_seconds
         )
         return self._run(steps)
+
+    def claim(
+        self,
+        filters: Filters = None,
+        lease_seconds: float = 30,
+        *,
+        wait_seconds: float = 0,
+        max_attempts: int = 5,
+        timeout_seconds: float | None = None,
+    ) -> Claim | None:
+        """Lease one node that `filters` admits, or return None if none is free in `wait_seconds`.
+
+        A node that has been claimed `max_attempts` times and not completed is parked.
+        """
+        held = self._run(
+            claims.claim(
+                self._scope, filters, lease_seconds, wait_seconds, max_attempts, timeout_seconds
+            )
+        )
+        return Claim(self._scope, held, self._run, self._begin) if held else None
 
     def close(self) -> None:
         """Close the connections. Calls in progress fail, and so do later ones."""

@@ -53,11 +53,17 @@ PERMISSION_MAX_NAMES: Final = 128  # labels and edge types
 KEY_REVOCATION_SECONDS: Final = 5  # until no router honours it
 ADMIN_KEY_MIN_CHARACTERS: Final = 32
 
+# One claim.
+LEASE_MAX_SECONDS: Final = 24 * 60 * 60  # and the delay after a release
+CLAIM_MAX_WAIT_SECONDS: Final = 30  # in one call; the SDK waits longer by making more
+CLAIM_ERROR_MAX_CHARACTERS: Final = 1000
+
 # One router, one tenant and one cluster.
 ROUTER_MAX_CALLS: Final = 4096  # in flight at once
 ROUTER_MAX_BYTES: Final = 128 * _MIB  # of their requests
 ROUTER_QUERY_MEMORY_BYTES: Final = 2048 * _MIB  # of its statements, past the first 4 MiB of each
 OPEN_TRANSACTIONS_MAX: Final = 10_000
+OPEN_TRANSACTIONS_MAX_BYTES: Final = 256 * _MIB  # of their reads and writes
 VECTOR_INDEXES_MAX: Final = 256
 INDEXES_MAX: Final = 256  # property indexes and constraints
 INDEX_MAX_PROPERTIES: Final = 16

@@ -7,6 +7,7 @@ from typing import Any, Final, TypeVar
 from google.protobuf.message import Message
 
 from cairngraph.errors import OutcomeUnknown, Overloaded, Unavailable, from_detail
+from cairngraph.internal.v1 import lease_pb2
 from cairngraph.internal.v1 import node_service_pb2 as pb
 from cairngraph.internal.v1.history_pb2 import HoldCommand
 from cairngraph.internal.v1.log_pb2 import PrepareCommand, ResolveCommand, ShardCommand
@@ -16,7 +17,7 @@ from cairngraph.internal.v1.state_pb2 import Placement, RequestKey
 from cairngraph_core.cluster.link import LocalLink, NotLeader
 from cairngraph_core.rpc.server import as_reportable
 from cairngraph_node.meta.group import Meta
-from cairngraph_node.queries import history, provenance, scans
+from cairngraph_node.queries import claims, history, provenance, scans
 from cairngraph_node.queries.fragments.run import run_fragment
 from cairngraph_node.queries.search import search
 from cairngraph_node.queries.view import View
@@ -57,6 +58,9 @@ class NodeService:
             "hold_history": self._hold_history,
             "finish_erasures": self._history(provenance.finish_erasures),
             "read_provenance": self._query(provenance.answer),
+            "take_lease": self._take_lease,
+            "change_lease": self._change_lease,
+            "await_entry": self._await_entry,
             "read_commits": self._history(history.read_commits),
             "checksum": self._history(history.checksum),
             "get_versions": self._query(scans.get_versions),
@@ -171,6 +175,25 @@ class NodeService:
 
     async def _hold_history(self, group: int, request: HoldCommand) -> HoldHistoryResponse:
         return await self._find(group, Shard).sweeper.hold(request)
+
+    async def _take_lease(
+        self, group: int, request: lease_pb2.TakeLeaseRequest
+    ) -> lease_pb2.TakeLeaseResponse:
+        shard, tenant = self._to_write(group), request.command.tenant
+        view = await View.open(tenant, await shard.now(), {group: shard}, self._server.graphs)
+        _refuse_if_restoring(shard)
+        return await claims.take_lease(view, shard, request)
+
+    async def _change_lease(self, group: int, request: lease_pb2.LeaseCommand) -> lease_pb2.Lease:
+        return await claims.change_lease(self._find(group, Shard), request)
+
+    async def _await_entry(
+        self, group: int, request: lease_pb2.AwaitEntryRequest
+    ) -> lease_pb2.AwaitEntryResponse:
+        replica = self._find(group, Shard).replica
+        replica.require_leadership()
+        await replica.reach(request.after + 1)
+        return lease_pb2.AwaitEntryResponse()
 
     async def _restore(self, group: int, request: pb.RestoreRequest) -> RestoreProgress:
         shard = self._to_write(group)

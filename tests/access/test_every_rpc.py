@@ -18,12 +18,13 @@ from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from cairngraph import GraphEngine, errors
-from cairngraph.errors import FailedPrecondition, InvalidArgument, NotFound
+from cairngraph.errors import FailedPrecondition, InvalidArgument, LeaseLost, NotFound
 from cairngraph.errors import PermissionDenied as Denied
 from cairngraph.v1 import access_service_pb2 as access
+from cairngraph.v1 import claim_service_pb2 as claims
 from cairngraph.v1 import cluster_service_pb2 as cluster
 from cairngraph.v1 import graph_service_pb2 as graph
-from cairngraph.v1.graph_pb2 import LabelSet, VectorColumn
+from cairngraph.v1.graph_pb2 import Filter, LabelSet, VectorColumn
 from cairngraph.v1.value_pb2 import Value
 
 from . import wire
@@ -73,6 +74,15 @@ def of_a_wider_key(scene):
     return access.RevokeKeyRequest(key_id=scene.admin.create_key("node:read").key_id)
 
 
+def of_the_admins_claim(request_type):
+    def request(scene):
+        node = scene.admin.add_node(node_type="Claimed")
+        token = scene.admin.claim({"node_type": "Claimed"}, 600).token
+        return request_type(claim=claims.ClaimKey(node_id=node.node_id, token=token))
+
+    return request
+
+
 TO_VAULT = {"source_ids": ["door"], "target_ids": ["vault"], "edge_types": ["LINK"]}
 NEAR_VAULT = VectorColumn(dimension=2, float32_le=struct.pack("<2f", 1, 0))
 READING = [access.Permission(name="node:read")]
@@ -103,6 +113,11 @@ TABLE = {
     "BeginTransaction": Row(graph.BeginTransactionRequest(), OK, OK),
     "CommitTransaction": Row(in_transaction(graph.CommitTransactionRequest), OK, OK),
     "RollbackTransaction": Row(in_transaction(graph.RollbackTransactionRequest), OK, OK),
+
+    "ClaimNode": Row(claims.ClaimNodeRequest(filter=Filter(label="Secret")), Denied, OK),
+    "RenewClaim": Row(of_the_admins_claim(claims.RenewClaimRequest), Denied, LeaseLost),
+    "ReleaseClaim": Row(of_the_admins_claim(claims.ReleaseClaimRequest), Denied, OK),
+    "CompleteClaim": Row(of_the_admins_claim(claims.CompleteClaimRequest), Denied, LeaseLost),
 
     "CreateKey": Row(access.CreateKeyRequest(permissions=READING), Denied, Denied),
     "ListKeys": Row(access.ListKeysRequest(), Denied, OK),

@@ -10,7 +10,7 @@ from google.rpc import error_details_pb2
 from grpc_status import rpc_status
 
 from cairngraph import AsyncGraphEngine, GraphEngine, errors
-from cairngraph.limits import ROUTER_MAX_CALLS
+from cairngraph.limits import OPEN_TRANSACTIONS_MAX_BYTES, ROUTER_MAX_CALLS
 from cairngraph.v1.graph_service_pb2 import GetNodeRequest
 from cairngraph.v1.graph_service_pb2_grpc import GraphServiceStub
 from cairngraph.v1.session_service_pb2 import Call, SessionRequest
@@ -76,3 +76,19 @@ def test_the_sdk_waits_its_turn(server):
             return await engine.count_nodes()
 
     assert asyncio.run(flood()) == count
+
+
+def test_open_transactions_cannot_fill_a_router(server, tenant):
+    megabyte = bytes(1024 * 1024)
+    with GraphEngine(server.target, tenant=tenant) as engine:
+        held = []
+        with pytest.raises(errors.Conflict, match="open in this router"):
+            for _ in range(OPEN_TRANSACTIONS_MAX_BYTES // (8 * len(megabyte)) + 1):
+                held.append(engine.transaction())
+                held[-1].add_nodes(properties={"blob": [megabyte] * 8})
+        held[0].commit()
+        with engine.transaction() as tx:
+            tx.add_nodes(properties={"blob": [megabyte] * 8})
+        for abandoned in held[1:]:
+            abandoned.rollback()
+        assert engine.count_nodes() == 16

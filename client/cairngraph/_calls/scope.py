@@ -106,7 +106,7 @@ class Scope:
         timeout_seconds: float | None,
     ) -> Delivery:
         if request_id is None:
-            options.request_id = _request_ids.take()
+            options.request_id = new_request_id()
         elif arguments.text(request_id, "request_id"):
             options.request_id = request_id
         else:
@@ -142,6 +142,10 @@ def _run_inside(transaction: TransactionState, delivery: Delivery) -> Steps[Atte
         if delivery.write is not None and not isinstance(error, Exception):
             transaction.doom = Unavailable("a write was interrupted before it was answered")
         raise
+
+
+def new_request_id() -> str:
+    return _request_ids.take()
 
 
 class _RequestIds:

@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from cairngraph.v1 import access_service_pb2 as _access_service_pb2
+from cairngraph.v1 import claim_service_pb2 as _claim_service_pb2
 from cairngraph.v1 import error_pb2 as _error_pb2
 from cairngraph.v1 import graph_service_pb2 as _graph_service_pb2
 from collections import abc as _abc
@@ -106,6 +107,10 @@ class Call(_message.Message):
     REVOKE_KEY_FIELD_NUMBER: _builtins.int
     SET_TENANT_FIELD_NUMBER: _builtins.int
     LIST_TENANTS_FIELD_NUMBER: _builtins.int
+    CLAIM_NODE_FIELD_NUMBER: _builtins.int
+    RENEW_CLAIM_FIELD_NUMBER: _builtins.int
+    RELEASE_CLAIM_FIELD_NUMBER: _builtins.int
+    COMPLETE_CLAIM_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     """Chosen by the client, and unique among its unanswered calls."""
     timeout_milliseconds: _builtins.int
@@ -162,6 +167,14 @@ class Call(_message.Message):
     def set_tenant(self) -> _access_service_pb2.SetTenantRequest: ...
     @_builtins.property
     def list_tenants(self) -> _access_service_pb2.ListTenantsRequest: ...
+    @_builtins.property
+    def claim_node(self) -> _claim_service_pb2.ClaimNodeRequest: ...
+    @_builtins.property
+    def renew_claim(self) -> _claim_service_pb2.RenewClaimRequest: ...
+    @_builtins.property
+    def release_claim(self) -> _claim_service_pb2.ReleaseClaimRequest: ...
+    @_builtins.property
+    def complete_claim(self) -> _claim_service_pb2.CompleteClaimRequest: ...
     def __init__(
         self,
         *,
@@ -192,12 +205,16 @@ class Call(_message.Message):
         revoke_key: _access_service_pb2.RevokeKeyRequest | None = ...,
         set_tenant: _access_service_pb2.SetTenantRequest | None = ...,
         list_tenants: _access_service_pb2.ListTenantsRequest | None = ...,
+        claim_node: _claim_service_pb2.ClaimNodeRequest | None = ...,
+        renew_claim: _claim_service_pb2.RenewClaimRequest | None = ...,
+        release_claim: _claim_service_pb2.ReleaseClaimRequest | None = ...,
+        complete_claim: _claim_service_pb2.CompleteClaimRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "query", b"query", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "query", b"query", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -236,6 +253,10 @@ class Reply(_message.Message):
     REVOKE_KEY_FIELD_NUMBER: _builtins.int
     SET_TENANT_FIELD_NUMBER: _builtins.int
     LIST_TENANTS_FIELD_NUMBER: _builtins.int
+    CLAIM_NODE_FIELD_NUMBER: _builtins.int
+    RENEW_CLAIM_FIELD_NUMBER: _builtins.int
+    RELEASE_CLAIM_FIELD_NUMBER: _builtins.int
+    COMPLETE_CLAIM_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     more: _builtins.bool
     """More parts follow. A streamed answer has at least one part, and an error ends it."""
@@ -289,6 +310,14 @@ class Reply(_message.Message):
     def set_tenant(self) -> _access_service_pb2.SetTenantResponse: ...
     @_builtins.property
     def list_tenants(self) -> _access_service_pb2.ListTenantsResponse: ...
+    @_builtins.property
+    def claim_node(self) -> _claim_service_pb2.ClaimNodeResponse: ...
+    @_builtins.property
+    def renew_claim(self) -> _claim_service_pb2.RenewClaimResponse: ...
+    @_builtins.property
+    def release_claim(self) -> _claim_service_pb2.ReleaseClaimResponse: ...
+    @_builtins.property
+    def complete_claim(self) -> _claim_service_pb2.CompleteClaimResponse: ...
     def __init__(
         self,
         *,
@@ -319,12 +348,16 @@ class Reply(_message.Message):
         revoke_key: _access_service_pb2.RevokeKeyResponse | None = ...,
         set_tenant: _access_service_pb2.SetTenantResponse | None = ...,
         list_tenants: _access_service_pb2.ListTenantsResponse | None = ...,
+        claim_node: _claim_service_pb2.ClaimNodeResponse | None = ...,
+        renew_claim: _claim_service_pb2.RenewClaimResponse | None = ...,
+        release_claim: _claim_service_pb2.ReleaseClaimResponse | None = ...,
+        complete_claim: _claim_service_pb2.CompleteClaimResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "query", b"query", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "commit_transaction", b"commit_transaction", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "more", b"more", "query", b"query", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "more", b"more", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 

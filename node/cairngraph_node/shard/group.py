@@ -7,7 +7,6 @@ from typing import Any, Final
 
 from cairngraph.errors import OutcomeUnknown, Unavailable
 from cairngraph.internal.v1.log_pb2 import ExpireCommand, ShardCommand
-from cairngraph.internal.v1.node_service_pb2 import Verdict
 from cairngraph.limits import REQUEST_ID_RETENTION_SECONDS
 from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.cluster.timestamps import Timestamps
@@ -40,6 +39,7 @@ class Shard:
         self._tasks = Tasks(fail)
         self.replica = replica
         self.state = ShardState(replica.group, replica.store, graphs)
+        self.being_leased: set[tuple[str, str]] = set()  # tenants and nodes; proposed, not applied
         self.sequencer = Sequencer(replica, timestamps)
         self.sweeper = Sweeper(replica, self.state, timestamps)
         self.safe_time = SafeTime(replica, self.state, self.sequencer, directory)
@@ -54,7 +54,7 @@ class Shard:
         self._tasks.spawn(self._expire_outcomes())
         self._tasks.spawn(self.sweeper.run())
 
-    def apply(self, command: bytes, batch: Batch) -> Verdict | bool | None:
+    def apply(self, command: bytes, batch: Batch) -> object:
         return self.state.apply(ShardCommand.FromString(command), batch)
 
     def close(self) -> None:
@@ -65,6 +65,11 @@ class Shard:
 
     def propose(self, command: ShardCommand) -> asyncio.Future[Any]:
         return self.replica.propose(command.SerializeToString())
+
+    async def now(self) -> int:
+        """Return a fresh timestamp, to the leader only."""
+        self.replica.require_leadership()
+        return await self.sequencer.take_timestamps(1)
 
     async def read_latest(self, kind: bytes, tenant: str, entity_id: str) -> tuple[int, bytes]:
         """Read one entity with no timestamp: only what is being done to it can matter."""

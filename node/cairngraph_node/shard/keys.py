@@ -11,6 +11,7 @@
                                                                a Contribution; "~" inverts the bits
     FF FF   "H" tenant                                         its horizon and its last purge
     FF FF   "I"                                                a count of removals, and the holds
+    FF FF   "L" tenant NUL node id                             a Lease
     FF FF   "O" tenant NUL timestamp(8) kind(1) id             empty: a change replaced a version
     FF FF   "P" attempt id                                     a PrepareCommand that is open
     FF FF   "R"                                                a RestoreProgress
@@ -40,6 +41,7 @@ CONTRIBUTIONS: Final = GROUP_KEYS + b"G"
 HORIZONS: Final = GROUP_KEYS + b"H"
 HOLDS: Final = GROUP_KEYS + b"I"
 SUCCESSIONS: Final = GROUP_KEYS + b"O"
+LEASES: Final = GROUP_KEYS + b"L"
 PREPARES: Final = GROUP_KEYS + b"P"
 SCHEMAS: Final = GROUP_KEYS + b"S"
 EXPIRIES: Final = GROUP_KEYS + b"X"
@@ -121,6 +123,10 @@ def names_of(key: bytes) -> list[str]:
 
 def outcome(request: RequestKey) -> bytes:
     return request.slot.to_bytes(2) + OUTCOME + f"{request.tenant}\0{request.request_id}".encode()
+
+
+def lease(tenant: str, node_id: str) -> bytes:
+    return LEASES + f"{tenant}\0{node_id}".encode()
 
 
 def schema(tenant: str, timestamp: int) -> bytes:

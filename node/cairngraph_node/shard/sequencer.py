@@ -112,14 +112,17 @@ class Sequencer:
             if current is None:
                 continue
             try:
-                async with asyncio.timeout(_TIMESTAMP_TIMEOUT_SECONDS):
-                    first = await self._timestamps.take(len(current.commits))
-                self._propose(current, first)
-            except TimeoutError:
-                current.refuse(Unavailable("the meta group gives no timestamps"))
+                self._propose(current, await self.take_timestamps(len(current.commits)))
             except CairnGraphError as error:
                 current.refuse(Unavailable(error.message))
             self._stamping = None
+
+    async def take_timestamps(self, count: int) -> int:
+        try:
+            async with asyncio.timeout(_TIMESTAMP_TIMEOUT_SECONDS):
+                return await self._timestamps.take(count)
+        except TimeoutError:
+            raise Unavailable("the meta group gives no timestamps") from None
 
     def _propose(self, current: _Round, first: int) -> None:
         # Another leader in between may have served reads past these timestamps.

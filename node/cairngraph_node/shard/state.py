@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Final
 
 from cairngraph.errors import Conflict
+from cairngraph.internal.v1.lease_pb2 import Lease
 from cairngraph.internal.v1.log_pb2 import (
     CommitCommand,
     Part,
@@ -21,6 +22,7 @@ from cairngraph_node.shard import keys
 from cairngraph_node.shard.footprint import Footprint
 from cairngraph_node.shard.history.erasure import Erasures
 from cairngraph_node.shard.history.retention import Retention
+from cairngraph_node.shard.leases import Leases
 from cairngraph_node.shard.restoration import Restoration
 from cairngraph_node.shard.uniqueness import entry_changes
 from cairngraph_node.shard.validation import find_objection
@@ -48,6 +50,7 @@ class ShardState:
         self.retention = Retention(store, self.versions, self.schema)
         self.erasures = Erasures(store, self.versions, self.retention)
         self.restoration = Restoration(store, self._write, self.retention)
+        self.leases = Leases(store, graphs, self._is_locked)
 
     async def load(self) -> None:
         for key, value in self._store.scan(keys.SCHEMAS, keys.after(keys.SCHEMAS)):
@@ -55,6 +58,7 @@ class ShardState:
         for tenant, schema in self._schemas.items():  # first, so that loading fills the indexes
             self.versions.graphs.to_write(tenant).indexes.adopt(schema)
         await self.versions.load()
+        self.leases.load()
         for _, value in self._store.scan(keys.PREPARES, keys.after(keys.PREPARES)):
             command = PrepareCommand.FromString(value)
             locks = Footprint(command.request.tenant, command.part, self.versions)
@@ -81,7 +85,7 @@ class ShardState:
         oldest = next(self._store.scan(keys.EXPIRIES, keys.after(keys.EXPIRIES)), None)
         return int.from_bytes(oldest[0][-8:]) if oldest else None
 
-    def apply(self, command: ShardCommand, batch: Batch) -> Verdict | bool | None:
+    def apply(self, command: ShardCommand, batch: Batch) -> Verdict | Lease | bool | None:
         match command.WhichOneof("command"):
             case "commit":
                 return self._commit(command.commit, batch)
@@ -100,6 +104,8 @@ class ShardState:
                 self.erasures.step(batch)
             case "hold":
                 self.retention.hold(command.hold, batch)
+            case "lease":
+                return self.leases.apply(command.lease, batch)
             case "restore":
                 return self.restoration.apply(command.restore, batch)
             case _:
@@ -158,10 +164,16 @@ class ShardState:
             return _conflict("an earlier change of schema is still committing")
         if any(_is_outrun(footprint, other.locks) for other in self.prepared.values()):
             return _conflict("a uniqueness constraint is being created")
-        if outlived := self.retention.find_conflict(footprint.tenant, part):
-            return Verdict(refusal=outlived.to_detail())
-        objection = find_objection(footprint, self.versions)
+        objection = (
+            self.leases.find_objection(footprint.tenant, part)
+            or self.retention.find_conflict(footprint.tenant, part)
+            or find_objection(footprint, self.versions)
+        )
         return Verdict(refusal=objection.to_detail()) if objection else None
+
+    def _is_locked(self, tenant: str, node_id: str) -> bool:
+        locks = (prepared.locks for prepared in self.prepared.values())
+        return any(held.tenant == tenant and node_id in held.written_nodes for held in locks)
 
     def _write(self, request: RequestKey, part: Part, timestamp: int, batch: Batch) -> None:
         unique_changes = list(entry_changes(request.tenant, part, self.versions))
@@ -170,6 +182,7 @@ class ShardState:
             self.erasures.begin(request.tenant, part.erasure, timestamp, batch)
         elif not part.HasField("marks"):  # as in a restored purge
             self.retention.note_changes(request.tenant, part, unique_changes, timestamp, batch)
+        self.leases.end(request.tenant, part, batch)
         if part.HasField("schema"):
             self.versions.graphs.to_write(request.tenant).indexes.adopt(part.schema)
             value = part.schema.SerializeToString()

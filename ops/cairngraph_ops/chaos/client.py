@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, Protocol
 
-from cairngraph import Edge, Node
+from cairngraph import AsyncClaim, Edge, Node
 
 
 class Found(Protocol):
@@ -54,5 +54,9 @@ class Graph(Protocol):
 
 
 class Client(Graph, Protocol):
+    async def claim(
+        self, filters: dict[str, Any], lease_seconds: float, /, *, max_attempts: int
+    ) -> AsyncClaim | None: ...
+
     def transaction(self) -> AbstractAsyncContextManager[Graph]:
         """Begin a transaction, which commits when its block ends without an error."""

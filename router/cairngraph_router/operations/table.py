@@ -15,13 +15,19 @@ from prometheus_client import Counter
 
 from cairngraph.errors import CairnGraphError, DeadlineExceeded, OutcomeUnknown
 from cairngraph.limits import DEFAULT_DEADLINE_SECONDS
-from cairngraph.v1 import access_service_pb2, cluster_service_pb2, graph_service_pb2
+from cairngraph.v1 import (
+    access_service_pb2,
+    claim_service_pb2,
+    cluster_service_pb2,
+    graph_service_pb2,
+)
 from cairngraph_core.rpc.server import as_reportable
 from cairngraph_router.access.credentials import Credentials
 from cairngraph_router.access.keyring import Visit
 from cairngraph_router.operations import (
     access,
     backups,
+    claims,
     cluster,
     cypher,
     entities,
@@ -34,6 +40,7 @@ from cairngraph_router.router import Router
 # Each file of the public API, with the modules that have a function for each of its RPCs.
 _FUNCTIONS: Final = {
     access_service_pb2: (access,),
+    claim_service_pb2: (claims,),
     cluster_service_pb2: (backups, cluster),
     graph_service_pb2: (cypher, entities, queries, transactions),
 }

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
+from typing import Final
 
 from cairngraph.errors import InvalidArgument, ResourceExhausted
 from cairngraph.internal.v1.log_pb2 import EdgeRange, Part, Writes
@@ -14,6 +15,7 @@ from cairngraph.limits import (
     TRANSACTION_MAX_WRITES,
     VECTOR_INDEXES_MAX,
 )
+from cairngraph.v1.claim_service_pb2 import ClaimKey
 from cairngraph.v1.graph_pb2 import Filter
 from cairngraph_core.model.embeddings import EMBEDDING
 from cairngraph_core.model.filters import Path
@@ -25,12 +27,15 @@ from cairngraph_router.routing.snapshot import Step, by_shard
 from cairngraph_router.transactions.changes import Changes, Ids, Lookup
 from cairngraph_router.transactions.uniqueness import Backfill, fill_entries
 
+_ENTRY_BYTES: Final = 128
+
 
 class Buffer:
     def __init__(self) -> None:
         self.nodes = Changes(NODE)
         self.edges = Changes(EDGE)
         self.present_nodes: Ids = {}  # must exist at the commit
+        self.fences: dict[str, ClaimKey] = {}  # leases that it completes, by node id
         self.scans: dict[bytes, Filter] = {}  # by their encoding
         self.steps: dict[Step, Ids] = {}  # the nodes from which each was taken
         self.edge_counts: list[Step] = []
@@ -41,6 +46,11 @@ class Buffer:
         self.edges_by_target = Lookup(self.edges, attrgetter("target_id"))
         self._nodes_by_value: dict[Path, Lookup[NodeRecord]] = {}
         self._reads = self._writes = self._bytes = 0
+
+    @property
+    def size_bytes(self) -> int:
+        """About how much it holds."""
+        return self._bytes + _ENTRY_BYTES * (self._reads + self._writes)
 
     def nodes_by_value(self, path: Path) -> Lookup[NodeRecord]:
         """Return the lookup whose keys are the `index_key` of what nodes have at `path`."""
@@ -118,6 +128,8 @@ class Buffer:
             if ids:
                 for shard, some in by_shard(ids, shard_count).items():
                     getattr(part_of(shard), name).extend(some)
+        for node_id, claim in self.fences.items():
+            part_of(shard_of(slot_of(node_id), shard_count)).fences.append(claim)
         for step, node_ids in self.steps.items():
             for shard, some in by_shard(node_ids, shard_count).items():
                 part_of(shard).read_edge_ranges.append(step.from_nodes(some))

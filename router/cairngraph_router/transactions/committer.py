@@ -17,8 +17,10 @@ from cairngraph.errors import (
     ConstraintViolation,
     Internal,
     InvalidArgument,
+    LeaseLost,
     from_detail,
 )
+from cairngraph.internal.v1.lease_pb2 import LeaseCommand
 from cairngraph.internal.v1.log_pb2 import Part
 from cairngraph.internal.v1.node_service_pb2 import Call, Verdict
 from cairngraph.internal.v1.state_pb2 import Outcome, RequestKey
@@ -30,6 +32,7 @@ from cairngraph_core.model.slots import ID_SEED_BYTES, shard_of
 from cairngraph_core.tasks import Backoff
 from cairngraph_router.access.grants import Access
 from cairngraph_router.access.guard import redact
+from cairngraph_router.routing.leases import change_lease
 from cairngraph_router.transactions.deleters import fill_deleters
 from cairngraph_router.transactions.transaction import Backend, Transaction
 from cairngraph_router.transactions.uniqueness import complete_violation
@@ -97,8 +100,10 @@ class Committer:
         if verdict.HasField("outcome"):
             return self._accept(request, verdict.outcome).timestamp
         _CONFLICTS.inc()
-        refusal = from_detail(verdict.refusal)
-        if not isinstance(refusal, Conflict | ConstraintViolation):  # it held when it looked
+        refusal = await self._lost_lease(request, transaction) or from_detail(verdict.refusal)
+        if not isinstance(
+            refusal, Conflict | ConstraintViolation | LeaseLost
+        ):  # it held when it looked
             refusal = Conflict(
                 f"{refusal.message}, because of another transaction; run this one again",
                 entity_id=refusal.entity_id,
@@ -119,6 +124,18 @@ class Committer:
             if verdict.HasField("outcome"):
                 return self._accept(request, verdict.outcome)
         raise failure
+
+    async def _lost_lease(self, request: Request, transaction: Transaction) -> LeaseLost | None:
+        """Whichever shard refused first, a claimant needs to hear that trying again is no use."""
+        try:
+            for claim in transaction.buffer.fences.values():
+                command = LeaseCommand(
+                    tenant=transaction.tenant, claim=claim, key_id=request.access.key_id
+                )
+                await change_lease(self._directory, command)
+        except LeaseLost as lost:
+            return lost
+        return None
 
     def _accept(self, request: Request, outcome: Outcome) -> Outcome:
         if outcome.payload_hash != request.payload_hash:
@@ -159,7 +176,9 @@ class Committer:
                     part_of(shard).schema.CopyFrom(next_schema)
             metadata = encode(request.agent_metadata) if request.agent_metadata else b""
             fill_deleters(buffer, metadata, part_of, shard_count)
+            fenced_at = await self._backend.timestamps.take() if buffer.fences else 0
             for part in map(part_of, call.commit.parts):
+                part.fenced_at = fenced_at
                 part.snapshot = transaction.timestamp
                 part.schema_version = schema.version
                 part.agent_metadata = metadata

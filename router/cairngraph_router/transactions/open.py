@@ -7,7 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, Final
 
 from cairngraph.errors import Conflict, Overloaded, PermissionDenied
-from cairngraph.limits import OPEN_TRANSACTIONS_MAX, TRANSACTION_IDLE_SECONDS
+from cairngraph.limits import (
+    OPEN_TRANSACTIONS_MAX,
+    OPEN_TRANSACTIONS_MAX_BYTES,
+    TRANSACTION_IDLE_SECONDS,
+)
 from cairngraph.values import Properties
 from cairngraph_core.host import Host
 from cairngraph_core.model.slots import ID_SEED_BYTES, slot_of
@@ -22,6 +26,7 @@ class OpenTransaction:
     transaction: Transaction
     agent_metadata: Properties
     used_at_ns: int
+    size_bytes: int = 0  # as last counted
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # its calls run one at a time
     # Payload hashes and responses by request id, so that a repeated write is not made twice.
     answers: dict[str, tuple[bytes, Any]] = field(default_factory=dict)
@@ -32,6 +37,7 @@ class OpenTransactions:
         self._host = host
         self._backend = backend
         self._open: dict[tuple[str, str], OpenTransaction] = {}  # by tenant and id
+        self._size_bytes = 0
 
     def __len__(self) -> int:
         return len(self._open)
@@ -72,18 +78,33 @@ class OpenTransactions:
                 yield opened
             finally:
                 opened.used_at_ns = self._host.clock.monotonic_ns()
+                growth = opened.transaction.buffer.size_bytes - opened.size_bytes
+                opened.size_bytes += growth
+                self._size_bytes += growth
+                # Making it wait could stall them all, each holding what the others need.
+                if growth > 0 and self._size_bytes > OPEN_TRANSACTIONS_MAX_BYTES:
+                    self._close(tenant, transaction_id)
+                    raise Conflict(
+                        "the transactions open in this router hold more than"
+                        f" {OPEN_TRANSACTIONS_MAX_BYTES >> 20} MiB; run this one again"
+                    )
 
     async def end(self, tenant: str, access: Access, transaction_id: str) -> OpenTransaction | None:
         """Close a transaction, after the calls that are under way, and return it if it was open."""
         if opened := self._find(tenant, access, transaction_id):
             async with opened.turn:
-                return self._open.pop((tenant, transaction_id), None)
+                return self._close(tenant, transaction_id)
         return None
 
     def _find(self, tenant: str, access: Access, transaction_id: str) -> OpenTransaction | None:
         opened = self._open.get((tenant, transaction_id))
         if opened and opened.transaction.access.key_id != access.key_id:
             raise PermissionDenied("the transaction was begun with another key")
+        return opened
+
+    def _close(self, tenant: str, transaction_id: str) -> OpenTransaction | None:
+        if opened := self._open.pop((tenant, transaction_id), None):
+            self._size_bytes -= opened.size_bytes
         return opened
 
     async def sweep(self) -> None:
@@ -93,7 +114,7 @@ class OpenTransactions:
             since_ns = self._host.clock.monotonic_ns() - TRANSACTION_IDLE_SECONDS * 10**9
             for key, opened in list(self._open.items()):
                 if opened.used_at_ns < since_ns and not opened.turn.locked():
-                    del self._open[key]
+                    self._close(*key)
 
 
 def not_open() -> Conflict:

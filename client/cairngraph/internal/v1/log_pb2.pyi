@@ -4,8 +4,10 @@ isort:skip_file
 """
 
 from cairngraph.internal.v1 import history_pb2 as _history_pb2
+from cairngraph.internal.v1 import lease_pb2 as _lease_pb2
 from cairngraph.internal.v1 import restore_pb2 as _restore_pb2
 from cairngraph.internal.v1 import state_pb2 as _state_pb2
+from cairngraph.v1 import claim_service_pb2 as _claim_service_pb2
 from cairngraph.v1 import graph_pb2 as _graph_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
@@ -67,6 +69,7 @@ class ShardCommand(_message.Message):
     FORGET_FIELD_NUMBER: _builtins.int
     ERASE_FIELD_NUMBER: _builtins.int
     HOLD_FIELD_NUMBER: _builtins.int
+    LEASE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def commit(self) -> Global___CommitCommand: ...
     @_builtins.property
@@ -85,6 +88,8 @@ class ShardCommand(_message.Message):
     def erase(self) -> _history_pb2.EraseCommand: ...
     @_builtins.property
     def hold(self) -> _history_pb2.HoldCommand: ...
+    @_builtins.property
+    def lease(self) -> _lease_pb2.LeaseCommand: ...
     def __init__(
         self,
         *,
@@ -97,12 +102,13 @@ class ShardCommand(_message.Message):
         forget: _history_pb2.ForgetCommand | None = ...,
         erase: _history_pb2.EraseCommand | None = ...,
         hold: _history_pb2.HoldCommand | None = ...,
+        lease: _lease_pb2.LeaseCommand | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "erase", b"erase", "expire", b"expire", "forget", b"forget", "hold", b"hold", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "erase", b"erase", "expire", b"expire", "forget", b"forget", "hold", b"hold", "lease", b"lease", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "erase", b"erase", "expire", b"expire", "forget", b"forget", "hold", b"hold", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "erase", b"erase", "expire", b"expire", "forget", b"forget", "hold", b"hold", "lease", b"lease", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["commit", "prepare", "resolve", "abort", "expire", "restore", "forget", "erase", "hold"]  # noqa: Y015
+    _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["commit", "prepare", "resolve", "abort", "expire", "restore", "forget", "erase", "hold", "lease"]  # noqa: Y015
     _WhichOneofArgType_command: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_command) -> _WhichOneofReturnType_command | None: ...
 
@@ -259,6 +265,8 @@ class Part(_message.Message):
     ABSENT_NODES_FIELD_NUMBER: _builtins.int
     ABSENT_EDGES_FIELD_NUMBER: _builtins.int
     SCHEMA_VERSION_FIELD_NUMBER: _builtins.int
+    FENCES_FIELD_NUMBER: _builtins.int
+    FENCED_AT_FIELD_NUMBER: _builtins.int
     NODES_FIELD_NUMBER: _builtins.int
     EDGES_FIELD_NUMBER: _builtins.int
     SCHEMA_FIELD_NUMBER: _builtins.int
@@ -272,6 +280,7 @@ class Part(_message.Message):
     """What was read, and must not have changed after `snapshot`."""
     schema_version: _builtins.int
     """The schema under which the writes were checked, which must be the latest."""
+    fenced_at: _builtins.int
     agent_metadata: _builtins.bytes
     """For the commit record: a MessagePack map, or empty."""
     key_id: _builtins.str
@@ -292,6 +301,10 @@ class Part(_message.Message):
     def absent_nodes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
     def absent_edges(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def fences(self) -> _containers.RepeatedCompositeFieldContainer[_claim_service_pb2.ClaimKey]:
+        """Leases that must still be held at `fenced_at`. The commit writes their nodes, and ends them."""
+
     @_builtins.property
     def nodes(self) -> Global___Writes: ...
     @_builtins.property
@@ -324,6 +337,8 @@ class Part(_message.Message):
         absent_nodes: _abc.Iterable[_builtins.str] | None = ...,
         absent_edges: _abc.Iterable[_builtins.str] | None = ...,
         schema_version: _builtins.int = ...,
+        fences: _abc.Iterable[_claim_service_pb2.ClaimKey] | None = ...,
+        fenced_at: _builtins.int = ...,
         nodes: Global___Writes | None = ...,
         edges: Global___Writes | None = ...,
         schema: _state_pb2.Schema | None = ...,
@@ -336,7 +351,7 @@ class Part(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["edges", b"edges", "erasure", b"erasure", "marks", b"marks", "nodes", b"nodes", "schema", b"schema"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_edges", b"absent_edges", "absent_nodes", b"absent_nodes", "agent_metadata", b"agent_metadata", "deleters", b"deleters", "edges", b"edges", "erasure", b"erasure", "key_id", b"key_id", "marks", b"marks", "nodes", b"nodes", "present_nodes", b"present_nodes", "read_edge_ranges", b"read_edge_ranges", "read_edges", b"read_edges", "read_nodes", b"read_nodes", "read_scans", b"read_scans", "schema", b"schema", "schema_version", b"schema_version", "snapshot", b"snapshot", "unique_entries", b"unique_entries"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent_edges", b"absent_edges", "absent_nodes", b"absent_nodes", "agent_metadata", b"agent_metadata", "deleters", b"deleters", "edges", b"edges", "erasure", b"erasure", "fenced_at", b"fenced_at", "fences", b"fences", "key_id", b"key_id", "marks", b"marks", "nodes", b"nodes", "present_nodes", b"present_nodes", "read_edge_ranges", b"read_edge_ranges", "read_edges", b"read_edges", "read_nodes", b"read_nodes", "read_scans", b"read_scans", "schema", b"schema", "schema_version", b"schema_version", "snapshot", b"snapshot", "unique_entries", b"unique_entries"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

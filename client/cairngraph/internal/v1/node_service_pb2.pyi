@@ -6,6 +6,7 @@ isort:skip_file
 from cairngraph.internal.v1 import backup_pb2 as _backup_pb2
 from cairngraph.internal.v1 import fragment_pb2 as _fragment_pb2
 from cairngraph.internal.v1 import history_pb2 as _history_pb2
+from cairngraph.internal.v1 import lease_pb2 as _lease_pb2
 from cairngraph.internal.v1 import log_pb2 as _log_pb2
 from cairngraph.internal.v1 import provenance_pb2 as _provenance_pb2
 from cairngraph.internal.v1 import restore_pb2 as _restore_pb2
@@ -172,6 +173,9 @@ class Call(_message.Message):
     RESTORE_FIELD_NUMBER: _builtins.int
     HOLD_HISTORY_FIELD_NUMBER: _builtins.int
     FINISH_ERASURES_FIELD_NUMBER: _builtins.int
+    TAKE_LEASE_FIELD_NUMBER: _builtins.int
+    CHANGE_LEASE_FIELD_NUMBER: _builtins.int
+    AWAIT_ENTRY_FIELD_NUMBER: _builtins.int
     GET_VERSIONS_FIELD_NUMBER: _builtins.int
     SCAN_NODES_FIELD_NUMBER: _builtins.int
     COUNT_EDGES_FIELD_NUMBER: _builtins.int
@@ -221,6 +225,14 @@ class Call(_message.Message):
     @_builtins.property
     def finish_erasures(self) -> _provenance_pb2.FinishErasuresRequest: ...
     @_builtins.property
+    def take_lease(self) -> _lease_pb2.TakeLeaseRequest: ...
+    @_builtins.property
+    def change_lease(self) -> _lease_pb2.LeaseCommand:
+        """With no action, it only checks that the lease is held."""
+
+    @_builtins.property
+    def await_entry(self) -> _lease_pb2.AwaitEntryRequest: ...
+    @_builtins.property
     def get_versions(self) -> Global___GetVersionsRequest:
         """For a server that holds the shards of the request's view."""
 
@@ -262,6 +274,9 @@ class Call(_message.Message):
         restore: Global___RestoreRequest | None = ...,
         hold_history: _history_pb2.HoldCommand | None = ...,
         finish_erasures: _provenance_pb2.FinishErasuresRequest | None = ...,
+        take_lease: _lease_pb2.TakeLeaseRequest | None = ...,
+        change_lease: _lease_pb2.LeaseCommand | None = ...,
+        await_entry: _lease_pb2.AwaitEntryRequest | None = ...,
         get_versions: Global___GetVersionsRequest | None = ...,
         scan_nodes: Global___ScanNodesRequest | None = ...,
         count_edges: Global___CountEdgesRequest | None = ...,
@@ -272,11 +287,11 @@ class Call(_message.Message):
         read_commits: Global___ReadCommitsRequest | None = ...,
         checksum: Global___ChecksumRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "read_provenance", "read_commits", "checksum"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "read_provenance", "read_commits", "checksum"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -310,6 +325,9 @@ class Reply(_message.Message):
     READ_PROVENANCE_FIELD_NUMBER: _builtins.int
     HOLD_HISTORY_FIELD_NUMBER: _builtins.int
     FINISH_ERASURES_FIELD_NUMBER: _builtins.int
+    TAKE_LEASE_FIELD_NUMBER: _builtins.int
+    CHANGE_LEASE_FIELD_NUMBER: _builtins.int
+    AWAIT_ENTRY_FIELD_NUMBER: _builtins.int
     READ_COMMITS_FIELD_NUMBER: _builtins.int
     CHECKSUM_FIELD_NUMBER: _builtins.int
     id: _builtins.int
@@ -360,6 +378,12 @@ class Reply(_message.Message):
     @_builtins.property
     def finish_erasures(self) -> _provenance_pb2.FinishErasuresResponse: ...
     @_builtins.property
+    def take_lease(self) -> _lease_pb2.TakeLeaseResponse: ...
+    @_builtins.property
+    def change_lease(self) -> _lease_pb2.Lease: ...
+    @_builtins.property
+    def await_entry(self) -> _lease_pb2.AwaitEntryResponse: ...
+    @_builtins.property
     def read_commits(self) -> Global___ReadCommitsResponse: ...
     @_builtins.property
     def checksum(self) -> Global___ChecksumResponse: ...
@@ -390,14 +414,17 @@ class Reply(_message.Message):
         read_provenance: _provenance_pb2.ProvenanceAnswer | None = ...,
         hold_history: _provenance_pb2.HoldHistoryResponse | None = ...,
         finish_erasures: _provenance_pb2.FinishErasuresResponse | None = ...,
+        take_lease: _lease_pb2.TakeLeaseResponse | None = ...,
+        change_lease: _lease_pb2.Lease | None = ...,
+        await_entry: _lease_pb2.AwaitEntryResponse | None = ...,
         read_commits: Global___ReadCommitsResponse | None = ...,
         checksum: Global___ChecksumResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["barrier", b"barrier", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "read_commits", "checksum"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "read_commits", "checksum"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 

@@ -16,6 +16,7 @@ from cairngraph_ops.chaos.workloads.edges import Edges
 from cairngraph_ops.chaos.workloads.inserts import Inserts
 from cairngraph_ops.chaos.workloads.lists import Lists
 from cairngraph_ops.chaos.workloads.registers import Registers
+from cairngraph_ops.chaos.workloads.relay import Relay
 
 
 class Workload(Protocol):
@@ -36,4 +37,4 @@ class Workload(Protocol):
 
 
 def all_workloads(stopwatch: Stopwatch) -> list[Workload]:
-    return [kind(stopwatch) for kind in (Registers, Bank, Lists, Edges, Inserts)]
+    return [kind(stopwatch) for kind in (Registers, Bank, Lists, Edges, Inserts, Relay)]
