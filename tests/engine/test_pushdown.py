@@ -103,6 +103,14 @@ def test_large_values_come_a_few_at_a_time(request, deployment_name, tenant):
     assert [tuple(row.values()) for row in rows] == [*expected, (30, None, None)]
 
 
+def test_wide_rows_and_long_strings_go_a_few_at_a_time(wheel):
+    sums = ", ".join(f"sum(a.n + {number}) AS c{number}" for number in range(40))
+    (row,) = wheel.query(f"MATCH (a:N) RETURN {sums}")
+    assert list(row.values()) == [sum(range(NODES)) + number * NODES for number in range(40)]
+    longest = "MATCH (a:N) RETURN max(size(a.text + $more + $more + $more)) AS size"
+    assert wheel.query(longest, {"more": "x" * 1000}) == [{"size": 20 * len("n16999") + 3000}]
+
+
 def test_an_error_on_a_server_has_its_place_in_the_text(engine):
     engine.add_nodes(labels="N", properties={"n": [1, 0]})
     found = []

@@ -27,6 +27,7 @@ class Context:
     constants: list[Any]
     pending: list[Task] = field(default_factory=list)  # the last is next
     live: tuple[int, ...] = ()  # the columns that the current step must pass on
+    room_bytes: int = 0  # the most that the results of one of its operators may take
     passed: int = 0  # rows that have got by the `Limit`
     scanned: Numbers | None = None  # a large scan's nodes, in order of slot
     members: dict[int, set[Hashable]] = field(default_factory=dict)  # of the lists in `constants`

@@ -55,6 +55,10 @@ class Fault(Exception):
         self.offset = offset
 
 
+class NoRoom(Exception):
+    """An operator's results take too much memory. Those of fewer rows may not."""
+
+
 async def column_of(context: Context, expression: p.Expression, table: Table) -> Column:
     result = await _evaluate(context, expression, table)
     if isinstance(result, Scalar):
@@ -97,7 +101,11 @@ async def _evaluate(context: Context, expression: p.Expression, table: Table) ->
         return await _look_up(context, arguments[0], items.place, expression.offset)
     if name in _PREDICATES:
         return _as_truths(_apply(_PREDICATES[name], arguments, expression.offset))
-    return Values.of(_apply(_function(name), arguments, expression.offset))
+    results = _apply(_function(name), arguments, expression.offset)
+    # Only concatenation makes more than it is given, and then at most twice as much.
+    if name == "+" and values.size_of(results, context.room_bytes) > context.room_bytes:
+        raise NoRoom
+    return Values.of(results)
 
 
 def _function(name: str) -> Callable[..., Any]:

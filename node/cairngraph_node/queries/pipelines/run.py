@@ -1,6 +1,7 @@
 """Drives a pipeline until there is nothing left to do, or a page is full."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Final
 
@@ -8,11 +9,13 @@ import msgspec
 
 from cairngraph.errors import Unavailable
 from cairngraph.internal.v1.fragment_pb2 import PipelinePage, PipelineRun
+from cairngraph.limits import QUERY_MEMORY_DEFAULT_BYTES
+from cairngraph_core.cypher import faults
 from cairngraph_core.model import pipelines as p
 from cairngraph_core.model.records import encode
 from cairngraph_node.queries.pipelines import expansion, sources, transforms
 from cairngraph_node.queries.pipelines.context import Context, Task
-from cairngraph_node.queries.pipelines.expressions import Fault
+from cairngraph_node.queries.pipelines.expressions import Fault, NoRoom
 from cairngraph_node.queries.pipelines.grouping import group
 from cairngraph_node.queries.pipelines.locality import localise, subject_of
 from cairngraph_node.queries.pipelines.tables import MISSING, Entities, Table, items_of
@@ -21,6 +24,8 @@ from cairngraph_node.shard import keys
 
 _PAGE_BYTES: Final = 1024 * 1024
 _PAGE_BATCHES: Final = 256
+_CHUNK_CELLS: Final = 128 * 1024  # so that wide rows go fewer at a time
+_CHUNK_BYTES: Final = 32 * 1024 * 1024  # of what expressions make, unless it is all one row's
 _RECORDS_MAX: Final = 1000  # for one column of a batch
 _PIPELINES_KEPT: Final = 128
 
@@ -47,24 +52,33 @@ async def run_pipeline(view: View, request: PipelineRun, page: PipelinePage) -> 
         page.fault_offset = fault.offset
 
 
+@dataclass(frozen=True, slots=True)
+class _Program:
+    steps: tuple[p.Step, ...]
+    live: tuple[tuple[int, ...], ...]
+    subjects: list[int | None]
+    width: int  # the most columns that a row has at once
+
+
 @lru_cache(maxsize=_PIPELINES_KEPT)
-def _read(encoded: bytes) -> tuple[p.Pipeline, list[int | None]]:
+def _read(encoded: bytes) -> _Program:
     try:
         pipeline = p.decode_pipeline(encoded)
     except msgspec.ValidationError:
         raise Unavailable("this server is older than its caller, and lacks a step") from None
-    return pipeline, list(map(subject_of, pipeline.steps))
+    steps, live = pipeline.steps, pipeline.live
+    return _Program(steps, live, list(map(subject_of, steps)), max(1, *map(len, live)))
 
 
 class _Run:
     def __init__(self, view: View, request: PipelineRun, page: PipelinePage) -> None:
         self._view = view
-        self._pipeline, self._subjects = _read(request.pipeline)
+        self._program = _read(request.pipeline)
         self._context = Context(view, p.decode_constants(request.constants))
         self._page = page
         self._page_bytes = 0
         if request.count_rows:
-            page.rows.extend([0] * len(self._pipeline.steps))
+            page.rows.extend([0] * len(self._program.steps))
         self._counts_rows = request.count_rows
         if request.start:
             self._context.pending.append(Task(0, Table(1, {})))
@@ -81,30 +95,49 @@ class _Run:
 
     async def _advance(self, task: Task) -> None:
         """Take some rows as far as they go."""
-        context, view = self._context, self._view
-        steps, live = self._pipeline.steps, self._pipeline.live
-        is_whole, last = len(view.shards) == view.shard_count, len(steps) - 1
-        while task.step < last:
-            step, subject = steps[task.step], self._subjects[task.step]
-            if subject is not None and not (
-                is_whole and isinstance(task.table.columns[subject], Entities)
-            ):
-                are_edges = isinstance(step, p.Load) and step.is_edge
-                task.table, strays = localise(view, task.table, subject, are_edges=are_edges)
-                for shard, table in strays:
-                    self._leave(Task(task.step, table, task.cursor), shard)
-                if not task.table.size:
-                    return
-            context.live = live[task.step]
-            table = await _STEPS[type(step)](context, step, task)
+        context, program = self._context, self._program
+        most_rows = _CHUNK_CELLS // program.width
+        while task.step < len(program.steps) - 1:
+            if task.table.size > most_rows:
+                self._put_off(task, most_rows)
+            step, subject = program.steps[task.step], program.subjects[task.step]
+            if subject is not None and not self._keep_local(task, step, subject):
+                return
+            is_lone = task.table.size == 1
+            context.live = program.live[task.step]
+            context.room_bytes = (
+                QUERY_MEMORY_DEFAULT_BYTES if is_lone else _CHUNK_BYTES
+            ) // program.width
+            try:
+                table = await _STEPS[type(step)](context, step, task)
+            except NoRoom:
+                if is_lone:
+                    raise faults.too_large("the values made for one row are too large") from None
+                self._put_off(task, task.table.size // 2)
+                continue
             if self._counts_rows:
                 self._page.rows[task.step] += table.size
             if context.is_due_a_pause(task.table.size + table.size):
-                await view.pause()
+                await self._view.pause()
             if not table.size:
                 return
             task.step, task.table, task.cursor = task.step + 1, table, 0
-        self._finish(steps[last], task.table)
+        self._finish(program.steps[-1], task.table)
+
+    def _put_off(self, task: Task, kept_rows: int) -> None:
+        task.table, rest = task.table.split(kept_rows)
+        self._context.pending.append(Task(task.step, rest))
+
+    def _keep_local(self, task: Task, step: p.Step, subject: int) -> bool:
+        """Leave to other servers the rows that are theirs, and tell whether any remain."""
+        view = self._view
+        if len(view.shards) == view.shard_count and type(task.table.columns[subject]) is Entities:
+            return True
+        are_edges = isinstance(step, p.Load) and step.is_edge
+        task.table, strays = localise(view, task.table, subject, are_edges=are_edges)
+        for shard, table in strays:
+            self._leave(Task(task.step, table, task.cursor), shard)
+        return task.table.size > 0
 
     def _finish(self, step: p.Step, table: Table) -> None:
         graph = self._view.graph

@@ -13,12 +13,18 @@ from cairngraph_router.cypher.trees import map_children, walk
 from cairngraph_router.cypher.variables import substitute
 
 _STEPS_MAX: Final = 128
+_MENTIONS_MAX: Final = 2000  # of variables and new columns, which bounds the width of a row
 _NEW_SCOPE: Final = (p.Project, p.Aggregate)
 _OFF_THE_GRAPH: Final = (p.Filter, p.Extend, p.Project, p.Distinct, p.Sort, p.Slice)
 
 
 def push_down(plan: p.Plan) -> p.Plan:
     if not plan or p.writes(plan):
+        return plan
+    if (
+        sum(isinstance(tree, s.Variable | s.Item | p.Aggregation) for tree in walk(plan))
+        > _MENTIONS_MAX
+    ):
         return plan
     builder = _attempt(Builder(), translation.add_source, plan[0])
     if builder is None:
