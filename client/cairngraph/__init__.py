@@ -13,6 +13,8 @@ from cairngraph import errors
 if TYPE_CHECKING:
     from cairngraph._access_results import ApiKey, NewKey, Permission, Tenant
     from cairngraph._async_engine import AsyncGraphEngine, AsyncTransaction
+    from cairngraph._change_results import ChangeBatch, ChangeEvent, Consumer, EventType
+    from cairngraph._change_streams import AsyncChangeStream, ChangeStream
     from cairngraph._claims import AsyncClaim, Claim
     from cairngraph._cluster_results import (
         ClusterStatus,
@@ -29,13 +31,19 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ApiKey",
+    "AsyncChangeStream",
     "AsyncClaim",
     "AsyncGraphEngine",
     "AsyncQueryStream",
     "AsyncTransaction",
+    "ChangeBatch",
+    "ChangeEvent",
+    "ChangeStream",
     "Claim",
     "ClusterStatus",
+    "Consumer",
     "Edge",
+    "EventType",
     "GraphEngine",
     "GroupStatus",
     "Hit",
@@ -60,12 +68,18 @@ __all__ = [
 # Servers import this package for its errors and values, so the rest loads when it is first named.
 _MODULES = {
     "ApiKey": "_access_results",
+    "AsyncChangeStream": "_change_streams",
     "AsyncClaim": "_claims",
     "AsyncGraphEngine": "_async_engine",
     "AsyncQueryStream": "_streams",
     "AsyncTransaction": "_async_engine",
+    "ChangeBatch": "_change_results",
+    "ChangeEvent": "_change_results",
+    "ChangeStream": "_change_streams",
     "Claim": "_claims",
     "ClusterStatus": "_cluster_results",
+    "Consumer": "_change_results",
+    "EventType": "_change_results",
     "GraphEngine": "_engine",
     "GroupStatus": "_cluster_results",
     "NewKey": "_access_results",

@@ -16,9 +16,11 @@ from cairngraph._calls import (
     transactions,
     writes,
 )
+from cairngraph._calls import changes as change_calls
 from cairngraph._calls.effects import Block, Effect, Result, Sleep, Steps, present_as
 from cairngraph._calls.filters import Filters
 from cairngraph._calls.scope import Scope
+from cairngraph._change_streams import AsyncChangeStream
 from cairngraph._claims import AsyncClaim
 from cairngraph._streams import AsyncQueryStream
 from cairngraph._transport.asynchronous import AsyncTransport
@@ -51,6 +53,18 @@ def _streaming(
         return AsyncQueryStream(operation(self._scope, *args, **kwargs), self._run)
 
     present_as(method, operation, returns=AsyncQueryStream)
+    return method
+
+
+def _following(
+    operation: Callable[Concatenate[Scope, _Arguments], Steps[change_calls.Follower]],
+) -> Callable[Concatenate["_AsyncGraph", _Arguments], AsyncChangeStream]:
+    def method(
+        self: "_AsyncGraph", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> AsyncChangeStream:
+        return AsyncChangeStream(lambda: operation(self._scope, *args, **kwargs), self._run)
+
+    present_as(method, operation, returns=AsyncChangeStream)
     return method
 
 
@@ -161,6 +175,13 @@ class AsyncGraphEngine(_AsyncGraph):
     ) -> None:
         routers = Routers(target, data_dir, tenant, api_key)
         super().__init__(Scope(routers, arguments.timeout(timeout_seconds)), AsyncTransport())
+
+    changes = _following(change_calls.changes)
+    poll_changes = _method(change_calls.poll_changes)
+    create_consumer = _method(change_calls.create_consumer)
+    acknowledge = _method(change_calls.acknowledge)
+    list_consumers = _method(change_calls.list_consumers)
+    delete_consumer = _method(change_calls.delete_consumer)
 
     cluster_status = _method(cluster.cluster_status)
     add_server = _method(cluster.add_server)

@@ -16,9 +16,11 @@ from cairngraph._calls import (
     transactions,
     writes,
 )
+from cairngraph._calls import changes as change_calls
 from cairngraph._calls.effects import Effect, Result, Sleep, Steps, present_as
 from cairngraph._calls.filters import Filters
 from cairngraph._calls.scope import Scope
+from cairngraph._change_streams import ChangeStream
 from cairngraph._claims import Claim
 from cairngraph._streams import QueryStream
 from cairngraph._transport.blocking import BlockingTransport
@@ -49,6 +51,18 @@ def _streaming(
         return QueryStream(operation(self._scope, *args, **kwargs), self._run)
 
     present_as(method, operation, returns=QueryStream)
+    return method
+
+
+def _following(
+    operation: Callable[Concatenate[Scope, _Arguments], Steps[change_calls.Follower]],
+) -> Callable[Concatenate["_Graph", _Arguments], ChangeStream]:
+    def method(
+        self: "_Graph", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> ChangeStream:
+        return ChangeStream(operation(self._scope, *args, **kwargs), self._run)
+
+    present_as(method, operation, returns=ChangeStream)
     return method
 
 
@@ -146,6 +160,13 @@ class GraphEngine(_Graph):
         routers = Routers(target, data_dir, tenant, api_key)
         super().__init__(Scope(routers, arguments.timeout(timeout_seconds)), BlockingTransport())
         routers.current.locate()  # so that a directory that cannot be served is reported here
+
+    changes = _following(change_calls.changes)
+    poll_changes = _method(change_calls.poll_changes)
+    create_consumer = _method(change_calls.create_consumer)
+    acknowledge = _method(change_calls.acknowledge)
+    list_consumers = _method(change_calls.list_consumers)
+    delete_consumer = _method(change_calls.delete_consumer)
 
     cluster_status = _method(cluster.cluster_status)
     add_server = _method(cluster.add_server)

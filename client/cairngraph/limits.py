@@ -33,6 +33,8 @@ TRAVERSAL_MAX_HOPS: Final = 64
 TRAVERSAL_MAX_EDGES: Final = 200_000
 SEARCH_MAX_HITS: Final = 10_000  # k times the number of queries
 AS_OF_MAX_AHEAD_SECONDS: Final = 60
+POLL_MAX_EVENTS: Final = 10_000
+POLL_MAX_WAIT_SECONDS: Final = 30
 
 # One Cypher statement.
 QUERY_MAX_BYTES: Final = 1 * _MIB
@@ -62,6 +64,8 @@ CLAIM_ERROR_MAX_CHARACTERS: Final = 1000
 ROUTER_MAX_CALLS: Final = 4096  # in flight at once
 ROUTER_MAX_BYTES: Final = 128 * _MIB  # of their requests
 ROUTER_QUERY_MEMORY_BYTES: Final = 2048 * _MIB  # of its statements, past the first 4 MiB of each
+ROUTER_MAX_STREAMS: Final = 4096  # change streams and other calls that only wait
+TENANT_MAX_STREAMS: Final = 1024  # on one router
 OPEN_TRANSACTIONS_MAX: Final = 10_000
 OPEN_TRANSACTIONS_MAX_BYTES: Final = 256 * _MIB  # of their reads and writes
 VECTOR_INDEXES_MAX: Final = 256

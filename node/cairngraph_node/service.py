@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from cairngraph.errors import OutcomeUnknown, Overloaded, Unavailable, from_detail
 from cairngraph.internal.v1 import lease_pb2
 from cairngraph.internal.v1 import node_service_pb2 as pb
+from cairngraph.internal.v1.changes_pb2 import WaitForCommitRequest, WaitForCommitResponse
 from cairngraph.internal.v1.history_pb2 import HoldCommand
 from cairngraph.internal.v1.log_pb2 import PrepareCommand, ResolveCommand, ShardCommand
 from cairngraph.internal.v1.provenance_pb2 import HoldHistoryResponse
@@ -18,6 +19,7 @@ from cairngraph_core.cluster.link import LocalLink, NotLeader
 from cairngraph_core.rpc.server import as_reportable
 from cairngraph_node.meta.group import Meta
 from cairngraph_node.queries import claims, history, provenance, scans
+from cairngraph_node.queries.changes import read_changes
 from cairngraph_node.queries.fragments.run import run_fragment
 from cairngraph_node.queries.search import search
 from cairngraph_node.queries.view import View
@@ -61,6 +63,8 @@ class NodeService:
             "take_lease": self._take_lease,
             "change_lease": self._change_lease,
             "await_entry": self._await_entry,
+            "wait_for_commit": self._wait_for_commit,
+            "read_changes": self._query(read_changes),
             "read_commits": self._history(history.read_commits),
             "checksum": self._history(history.checksum),
             "get_versions": self._query(scans.get_versions),
@@ -194,6 +198,18 @@ class NodeService:
         replica.require_leadership()
         await replica.reach(request.after + 1)
         return lease_pb2.AwaitEntryResponse()
+
+    async def _wait_for_commit(
+        self, group: int, request: WaitForCommitRequest
+    ) -> WaitForCommitResponse:
+        shard = self._find(group, Shard)
+        shard.replica.require_leadership()  # a follower may be cut off, and never hear
+        self._calls -= 1  # waiting is not work, and must not crowd work out
+        try:
+            latest = await shard.state.news.wait(request.tenant, request.after)
+        finally:
+            self._calls += 1
+        return WaitForCommitResponse(latest=latest)
 
     async def _restore(self, group: int, request: pb.RestoreRequest) -> RestoreProgress:
         shard = self._to_write(group)

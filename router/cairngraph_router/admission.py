@@ -1,20 +1,21 @@
 """Bounds the work in a router, and lets it finish that work before it stops."""
 
 import asyncio
-from collections.abc import Sized
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sized
+from contextlib import asynccontextmanager, suppress
 from typing import Final
 
 from prometheus_client import Gauge
 
 from cairngraph.errors import Overloaded, Unavailable
-from cairngraph.limits import ROUTER_MAX_BYTES, ROUTER_MAX_CALLS
+from cairngraph.limits import ROUTER_MAX_BYTES, ROUTER_MAX_CALLS, ROUTER_MAX_STREAMS
 
 _RETRY_AFTER_SECONDS: Final = 0.2
 _DRAIN_SECONDS: Final = 5
 _DRAIN_POLL_SECONDS: Final = 0.02
 
 _IN_FLIGHT: Final = Gauge("cairngraph_calls_in_flight", "Calls of the public API being worked on")
+_STANDING: Final = Gauge("cairngraph_calls_standing", "Change streams, and other calls that wait")
 
 
 class Admission:
@@ -22,7 +23,9 @@ class Admission:
         self.is_draining = False
         self._calls = 0
         self._bytes = 0
+        self._standing: dict[asyncio.Timeout, None] = {}
         _IN_FLIGHT.set_function(lambda: self._calls)
+        _STANDING.set_function(lambda: len(self._standing))
 
     def enter(self, size: int, *, continues: bool) -> None:
         """Let in a request of `size` bytes, or raise. One that `continues` is in a transaction."""
@@ -41,9 +44,39 @@ class Admission:
         self._calls -= 1
         self._bytes -= size
 
+    @asynccontextmanager
+    async def standing(self) -> AsyncIterator[None]:
+        """Count a call that has entered, and may now wait for ever, apart from those that work.
+
+        A drain does not wait for it, but ends it with `Unavailable`.
+        """
+        if self.is_draining:
+            raise Unavailable("this router is stopping")
+        if len(self._standing) >= ROUTER_MAX_STREAMS:
+            raise Overloaded(
+                f"this router has {ROUTER_MAX_STREAMS:,} streams and waiting calls already",
+                retry_after_seconds=_RETRY_AFTER_SECONDS,
+            )
+        ending = asyncio.timeout(None)
+        self._standing[ending] = None
+        self._calls -= 1
+        try:
+            async with ending:
+                yield
+        except TimeoutError:
+            if ending.expired():
+                raise Unavailable("this router is stopping") from None
+            raise
+        finally:
+            self._calls += 1
+            del self._standing[ending]
+
     async def drain(self, open_transactions: Sized) -> None:
         """Send new callers elsewhere, and give those that are here a little while to finish."""
         self.is_draining = True
+        for ending in self._standing:
+            if not ending.expired():
+                ending.reschedule(asyncio.get_running_loop().time())
         with suppress(TimeoutError):
             async with asyncio.timeout(_DRAIN_SECONDS):
                 while self._calls or len(open_transactions):

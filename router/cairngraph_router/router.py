@@ -10,6 +10,7 @@ from cairngraph_router.access.gate import Gate
 from cairngraph_router.access.keyring import Keyring
 from cairngraph_router.access.rates import Rates
 from cairngraph_router.admission import Admission
+from cairngraph_router.changes.feed import Feeds
 from cairngraph_router.cypher.budget import Commons
 from cairngraph_router.routing.fanout import Fanout
 from cairngraph_router.transactions.committer import Committer
@@ -28,6 +29,7 @@ class Router:
         self.backend = Backend(Fanout(host, directory), Timestamps(directory, self._tasks), {})
         self.committer = Committer(host, self.backend)
         self.transactions = OpenTransactions(host, self.backend)
+        self.feeds = Feeds(self.backend, self._tasks)
         self.latches = Latches()
         self.admission = Admission()
         self.gate = Gate(Keyring(host.clock, self.backend, self._tasks), admin_key)

@@ -21,6 +21,7 @@ from cairngraph import GraphEngine, errors
 from cairngraph.errors import FailedPrecondition, InvalidArgument, LeaseLost, NotFound
 from cairngraph.errors import PermissionDenied as Denied
 from cairngraph.v1 import access_service_pb2 as access
+from cairngraph.v1 import change_service_pb2 as changes
 from cairngraph.v1 import claim_service_pb2 as claims
 from cairngraph.v1 import cluster_service_pb2 as cluster
 from cairngraph.v1 import graph_service_pb2 as graph
@@ -83,6 +84,20 @@ def of_the_admins_claim(request_type):
     return request
 
 
+def for_the_admins_consumer(scene):
+    cursor = scene.admin.create_consumer("admin's", exist_ok=True).cursor
+    return changes.AcknowledgeChangesRequest(consumer="admin's", cursor=cursor)
+
+
+def of_the_admins_consumer(scene):
+    return changes.DeleteConsumerRequest(name=for_the_admins_consumer(scene).consumer)
+
+
+def beside_a_secret_consumer(scene):
+    scene.admin.create_consumer("vault", labels="Secret", exist_ok=True)
+    return changes.ListConsumersRequest()
+
+
 TO_VAULT = {"source_ids": ["door"], "target_ids": ["vault"], "edge_types": ["LINK"]}
 NEAR_VAULT = VectorColumn(dimension=2, float32_le=struct.pack("<2f", 1, 0))
 READING = [access.Permission(name="node:read")]
@@ -118,6 +133,13 @@ TABLE = {
     "RenewClaim": Row(of_the_admins_claim(claims.RenewClaimRequest), Denied, LeaseLost),
     "ReleaseClaim": Row(of_the_admins_claim(claims.ReleaseClaimRequest), Denied, OK),
     "CompleteClaim": Row(of_the_admins_claim(claims.CompleteClaimRequest), Denied, LeaseLost),
+
+    "StreamChanges": Row(changes.StreamChangesRequest(), Denied, OK, parts=1),
+    "PollChanges": Row(changes.PollChangesRequest(), Denied, OK),
+    "CreateConsumer": Row(changes.CreateConsumerRequest(name="c", exist_ok=True), Denied, OK),
+    "AcknowledgeChanges": Row(for_the_admins_consumer, Denied, NotFound),
+    "ListConsumers": Row(beside_a_secret_consumer, Denied, OK),
+    "DeleteConsumer": Row(of_the_admins_consumer, Denied, NotFound),
 
     "CreateKey": Row(access.CreateKeyRequest(permissions=READING), Denied, Denied),
     "ListKeys": Row(access.ListKeysRequest(), Denied, OK),

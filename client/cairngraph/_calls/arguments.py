@@ -66,7 +66,7 @@ def timeout(seconds: object) -> float:
     )
 
 
-def timestamp(as_of: object) -> int:
+def timestamp(as_of: object, field: str = "as_of") -> int:
     if isinstance(as_of, dt.datetime):
         as_of = _datetimes.from_standard(as_of)
     if isinstance(as_of, DateTime):
@@ -76,8 +76,9 @@ def timestamp(as_of: object) -> int:
         if -(2**63) <= nanoseconds < 2**63:
             return nanoseconds
     raise InvalidArgument(
-        "as_of must be nanoseconds since 1970 as a 64-bit integer, or a datetime with a time zone",
-        field="as_of",
+        f"{field} must be nanoseconds since 1970 as a 64-bit integer, or a datetime with a time"
+        " zone",
+        field=field,
     )
 
 

@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 
 from cairngraph._transport.http2 import GrpcStream, ProtocolError, varint
 from cairngraph._transport.routers import Router
-from cairngraph.errors import CairnGraphError, Unavailable
+from cairngraph.errors import CairnGraphError, FailedPrecondition, Unavailable
 from cairngraph.v1.session_service_pb2 import Call, Reply, SessionRequest, SessionResponse
 
 METHOD: Final = "/cairngraph.v1.SessionService/Session"
@@ -57,7 +57,8 @@ class Attempt:
         self.request = _CALLS_TAG + varint(len(encoded)) + encoded
         self.deadline = deadline
         self.streams = call.window > 0
-        self.stoppable = call.HasField("query")  # any other call is short, and best left to finish
+        # Any other call is short, and best left to finish.
+        self.stoppable = self.streams or call.HasField("query")
         self.replies: list[Reply] = []
 
     @property
@@ -215,7 +216,9 @@ class Session:
             self._consumed.clear()
             while self._cancelled:
                 notices.cancelled.append(call_id := self._cancelled.popleft())
-                self._attempts.pop(call_id, None)
+                if attempt := self._attempts.pop(call_id, None):  # another thread may wait for it
+                    attempt.failure = FailedPrecondition("the stream was closed before its end")
+                    self._wake_if_ready(attempt)
         return notices.SerializeToString()
 
     def _take_batch(self) -> bytes:

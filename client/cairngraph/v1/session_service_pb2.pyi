@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from cairngraph.v1 import access_service_pb2 as _access_service_pb2
+from cairngraph.v1 import change_service_pb2 as _change_service_pb2
 from cairngraph.v1 import claim_service_pb2 as _claim_service_pb2
 from cairngraph.v1 import error_pb2 as _error_pb2
 from cairngraph.v1 import graph_service_pb2 as _graph_service_pb2
@@ -102,6 +103,12 @@ class Call(_message.Message):
     COMMIT_TRANSACTION_FIELD_NUMBER: _builtins.int
     ROLLBACK_TRANSACTION_FIELD_NUMBER: _builtins.int
     QUERY_FIELD_NUMBER: _builtins.int
+    STREAM_CHANGES_FIELD_NUMBER: _builtins.int
+    POLL_CHANGES_FIELD_NUMBER: _builtins.int
+    CREATE_CONSUMER_FIELD_NUMBER: _builtins.int
+    ACKNOWLEDGE_CHANGES_FIELD_NUMBER: _builtins.int
+    LIST_CONSUMERS_FIELD_NUMBER: _builtins.int
+    DELETE_CONSUMER_FIELD_NUMBER: _builtins.int
     CREATE_KEY_FIELD_NUMBER: _builtins.int
     LIST_KEYS_FIELD_NUMBER: _builtins.int
     REVOKE_KEY_FIELD_NUMBER: _builtins.int
@@ -158,6 +165,18 @@ class Call(_message.Message):
     @_builtins.property
     def query(self) -> _graph_service_pb2.QueryRequest: ...
     @_builtins.property
+    def stream_changes(self) -> _change_service_pb2.StreamChangesRequest: ...
+    @_builtins.property
+    def poll_changes(self) -> _change_service_pb2.PollChangesRequest: ...
+    @_builtins.property
+    def create_consumer(self) -> _change_service_pb2.CreateConsumerRequest: ...
+    @_builtins.property
+    def acknowledge_changes(self) -> _change_service_pb2.AcknowledgeChangesRequest: ...
+    @_builtins.property
+    def list_consumers(self) -> _change_service_pb2.ListConsumersRequest: ...
+    @_builtins.property
+    def delete_consumer(self) -> _change_service_pb2.DeleteConsumerRequest: ...
+    @_builtins.property
     def create_key(self) -> _access_service_pb2.CreateKeyRequest: ...
     @_builtins.property
     def list_keys(self) -> _access_service_pb2.ListKeysRequest: ...
@@ -200,6 +219,12 @@ class Call(_message.Message):
         commit_transaction: _graph_service_pb2.CommitTransactionRequest | None = ...,
         rollback_transaction: _graph_service_pb2.RollbackTransactionRequest | None = ...,
         query: _graph_service_pb2.QueryRequest | None = ...,
+        stream_changes: _change_service_pb2.StreamChangesRequest | None = ...,
+        poll_changes: _change_service_pb2.PollChangesRequest | None = ...,
+        create_consumer: _change_service_pb2.CreateConsumerRequest | None = ...,
+        acknowledge_changes: _change_service_pb2.AcknowledgeChangesRequest | None = ...,
+        list_consumers: _change_service_pb2.ListConsumersRequest | None = ...,
+        delete_consumer: _change_service_pb2.DeleteConsumerRequest | None = ...,
         create_key: _access_service_pb2.CreateKeyRequest | None = ...,
         list_keys: _access_service_pb2.ListKeysRequest | None = ...,
         revoke_key: _access_service_pb2.RevokeKeyRequest | None = ...,
@@ -210,11 +235,11 @@ class Call(_message.Message):
         release_claim: _claim_service_pb2.ReleaseClaimRequest | None = ...,
         complete_claim: _claim_service_pb2.CompleteClaimRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "list_consumers", b"list_consumers", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "list_consumers", b"list_consumers", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "stream_changes", "poll_changes", "create_consumer", "acknowledge_changes", "list_consumers", "delete_consumer", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -248,6 +273,12 @@ class Reply(_message.Message):
     COMMIT_TRANSACTION_FIELD_NUMBER: _builtins.int
     ROLLBACK_TRANSACTION_FIELD_NUMBER: _builtins.int
     QUERY_FIELD_NUMBER: _builtins.int
+    STREAM_CHANGES_FIELD_NUMBER: _builtins.int
+    POLL_CHANGES_FIELD_NUMBER: _builtins.int
+    CREATE_CONSUMER_FIELD_NUMBER: _builtins.int
+    ACKNOWLEDGE_CHANGES_FIELD_NUMBER: _builtins.int
+    LIST_CONSUMERS_FIELD_NUMBER: _builtins.int
+    DELETE_CONSUMER_FIELD_NUMBER: _builtins.int
     CREATE_KEY_FIELD_NUMBER: _builtins.int
     LIST_KEYS_FIELD_NUMBER: _builtins.int
     REVOKE_KEY_FIELD_NUMBER: _builtins.int
@@ -301,6 +332,18 @@ class Reply(_message.Message):
     @_builtins.property
     def query(self) -> _graph_service_pb2.QueryResponse: ...
     @_builtins.property
+    def stream_changes(self) -> _change_service_pb2.StreamChangesResponse: ...
+    @_builtins.property
+    def poll_changes(self) -> _change_service_pb2.PollChangesResponse: ...
+    @_builtins.property
+    def create_consumer(self) -> _change_service_pb2.CreateConsumerResponse: ...
+    @_builtins.property
+    def acknowledge_changes(self) -> _change_service_pb2.AcknowledgeChangesResponse: ...
+    @_builtins.property
+    def list_consumers(self) -> _change_service_pb2.ListConsumersResponse: ...
+    @_builtins.property
+    def delete_consumer(self) -> _change_service_pb2.DeleteConsumerResponse: ...
+    @_builtins.property
     def create_key(self) -> _access_service_pb2.CreateKeyResponse: ...
     @_builtins.property
     def list_keys(self) -> _access_service_pb2.ListKeysResponse: ...
@@ -343,6 +386,12 @@ class Reply(_message.Message):
         commit_transaction: _graph_service_pb2.CommitTransactionResponse | None = ...,
         rollback_transaction: _graph_service_pb2.RollbackTransactionResponse | None = ...,
         query: _graph_service_pb2.QueryResponse | None = ...,
+        stream_changes: _change_service_pb2.StreamChangesResponse | None = ...,
+        poll_changes: _change_service_pb2.PollChangesResponse | None = ...,
+        create_consumer: _change_service_pb2.CreateConsumerResponse | None = ...,
+        acknowledge_changes: _change_service_pb2.AcknowledgeChangesResponse | None = ...,
+        list_consumers: _change_service_pb2.ListConsumersResponse | None = ...,
+        delete_consumer: _change_service_pb2.DeleteConsumerResponse | None = ...,
         create_key: _access_service_pb2.CreateKeyResponse | None = ...,
         list_keys: _access_service_pb2.ListKeysResponse | None = ...,
         revoke_key: _access_service_pb2.RevokeKeyResponse | None = ...,
@@ -353,11 +402,11 @@ class Reply(_message.Message):
         release_claim: _claim_service_pb2.ReleaseClaimResponse | None = ...,
         complete_claim: _claim_service_pb2.CompleteClaimResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "list_consumers", b"list_consumers", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_key", b"create_key", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "more", b"more", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "list_consumers", b"list_consumers", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "more", b"more", "poll_changes", b"poll_changes", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "stream_changes", "poll_changes", "create_consumer", "acknowledge_changes", "list_consumers", "delete_consumer", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 

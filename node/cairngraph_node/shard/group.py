@@ -60,6 +60,7 @@ class Shard:
     def close(self) -> None:
         self._tasks.cancel()
         self.sequencer.close()
+        self.state.news.close()
         for prepared in self.state.prepared.values():
             prepared.ended.set()
 

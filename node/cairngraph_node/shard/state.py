@@ -23,6 +23,7 @@ from cairngraph_node.shard.footprint import Footprint
 from cairngraph_node.shard.history.erasure import Erasures
 from cairngraph_node.shard.history.retention import Retention
 from cairngraph_node.shard.leases import Leases
+from cairngraph_node.shard.news import News
 from cairngraph_node.shard.restoration import Restoration
 from cairngraph_node.shard.uniqueness import entry_changes
 from cairngraph_node.shard.validation import find_objection
@@ -51,6 +52,7 @@ class ShardState:
         self.erasures = Erasures(store, self.versions, self.retention)
         self.restoration = Restoration(store, self._write, self.retention)
         self.leases = Leases(store, graphs, self._is_locked)
+        self.news = News(store)
 
     async def load(self) -> None:
         for key, value in self._store.scan(keys.SCHEMAS, keys.after(keys.SCHEMAS)):
@@ -183,6 +185,7 @@ class ShardState:
         elif not part.HasField("marks"):  # as in a restored purge
             self.retention.note_changes(request.tenant, part, unique_changes, timestamp, batch)
         self.leases.end(request.tenant, part, batch)
+        self.news.announce(request.tenant, timestamp)
         if part.HasField("schema"):
             self.versions.graphs.to_write(request.tenant).indexes.adopt(part.schema)
             value = part.schema.SerializeToString()

@@ -12,7 +12,7 @@ from typing import Any, Final, Generic, TypeVar
 from cairngraph_ops.bench.processes import BenchError
 from cairngraph_ops.bench.systems import cairngraph, etcd, falkordb, hnswlib, pgvector
 from cairngraph_ops.bench.systems.setup import Setup
-from cairngraph_ops.bench.trials import cypher, graph, lifecycle, vectors, writes
+from cairngraph_ops.bench.trials import changes, cypher, graph, lifecycle, vectors, writes
 from cairngraph_ops.bench.trials.sample import Sample
 from cairngraph_ops.bench.workload import Workload
 
@@ -186,6 +186,15 @@ ROWS: Final[Sequence[Row[Any]]] = (
         ours=cairngraph.CLUSTER,
         peer=etcd.CLUSTER,
         target=0.5,
+    ),
+    Row[changes.Announcer](
+        "changes",
+        "From a write to its change event, on 3 nodes and 4 shards",
+        changes.hear,
+        Unit.MILLISECONDS,
+        ours=cairngraph.CLUSTER,
+        peer=cairngraph.WRITABLE,
+        target=None,
     ),
     Row[writes.ReplicatedWriter](
         "failover",

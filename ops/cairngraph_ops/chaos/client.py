@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, Protocol
 
-from cairngraph import AsyncClaim, Edge, Node
+from cairngraph import AsyncClaim, ChangeBatch, Edge, Node
 
 
 class Found(Protocol):
@@ -60,3 +60,7 @@ class Client(Graph, Protocol):
 
     def transaction(self) -> AbstractAsyncContextManager[Graph]:
         """Begin a transaction, which commits when its block ends without an error."""
+
+    async def poll_changes(
+        self, cursor: str | None, limit: int, *, labels: str, edge_types: str, wait_seconds: float
+    ) -> ChangeBatch: ...

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Final
+from typing import Any, Final, NoReturn
 
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
@@ -17,6 +17,7 @@ from cairngraph.errors import CairnGraphError, DeadlineExceeded, OutcomeUnknown
 from cairngraph.limits import DEFAULT_DEADLINE_SECONDS
 from cairngraph.v1 import (
     access_service_pb2,
+    change_service_pb2,
     claim_service_pb2,
     cluster_service_pb2,
     graph_service_pb2,
@@ -27,6 +28,7 @@ from cairngraph_router.access.keyring import Visit
 from cairngraph_router.operations import (
     access,
     backups,
+    changes,
     claims,
     cluster,
     cypher,
@@ -41,11 +43,14 @@ from cairngraph_router.router import Router
 _FUNCTIONS: Final = {
     access_service_pb2: (access,),
     claim_service_pb2: (claims,),
+    change_service_pb2: (changes,),
     cluster_service_pb2: (backups, cluster),
     graph_service_pb2: (cypher, entities, queries, transactions),
 }
 # No rate limit applies to these, so that a tenant's flood cannot keep anyone from ending it.
 _UNMETERED: Final = (access_service_pb2.DESCRIPTOR, cluster_service_pb2.DESCRIPTOR)
+# Streams that end only with an error. The deadline is for their first part.
+_ENDLESS: Final = frozenset({"stream_changes"})
 _CALLS: Final = Counter("cairngraph_calls", "Calls of the public API", ["operation"])
 _ERRORS: Final = Counter("cairngraph_call_errors", "Calls that failed", ["operation", "error"])
 
@@ -59,6 +64,7 @@ class Operation:
     response_type: type[Message]
     streams: bool
     takes_stream: bool
+    is_endless: bool
     is_metered: bool
     function: Callable[[Context, Any], Any]
     calls: Counter
@@ -73,6 +79,7 @@ class Operation:
     ) -> Message:
         """Return the response, or its last part. Raises nothing but a `CairnGraphError`."""
         self.calls.inc()
+        seconds = timeout_seconds or DEFAULT_DEADLINE_SECONDS
         admission = router.admission
         size = 0 if self.takes_stream else request.ByteSize()
         try:
@@ -80,7 +87,7 @@ class Operation:
         except CairnGraphError as refusal:
             _ERRORS.labels(self.name, type(refusal).__name__).inc()
             raise
-        visit = Visit(asyncio.timeout(timeout_seconds or DEFAULT_DEADLINE_SECONDS))
+        visit = Visit(asyncio.timeout(None if self.is_endless else seconds))
         context: Context | None = None
         try:
             async with visit.deadline:
@@ -89,6 +96,8 @@ class Operation:
                 context = Context(router, *await router.gate.admit(credentials, visit))
                 if self.is_metered:
                     router.rates.charge(context.tenant)
+                if self.is_endless:
+                    await self._follow(context, request, seconds, send_part)
                 if self.streams:
                     return await self._stream(context, request, send_part)
                 response: Message = await self.function(context, request)
@@ -104,6 +113,21 @@ class Operation:
         finally:
             visit.end()
             admission.leave(size)
+
+    async def _follow(
+        self,
+        context: Context,
+        request: Message,
+        opening_seconds: float,
+        send_part: Callable[[Message], Awaitable[None]],
+    ) -> NoReturn:
+        async with aclosing(self.function(context, request)) as parts:
+            async with asyncio.timeout(opening_seconds):
+                part = await anext(parts)
+            async with context.router.admission.standing():
+                while True:
+                    await send_part(part)
+                    part = await anext(parts)
 
     async def _stream(
         self, context: Context, request: Message, send_part: Callable[[Message], Awaitable[None]]
@@ -141,6 +165,7 @@ def _operation(method: MethodDescriptor, modules: Iterable[ModuleType]) -> Opera
         response_type=GetMessageClass(method.output_type),
         streams=method.server_streaming,
         takes_stream=method.client_streaming,
+        is_endless=name in _ENDLESS,
         is_metered=method.containing_service.file not in _UNMETERED,
         function=function,
         calls=_CALLS.labels(name),

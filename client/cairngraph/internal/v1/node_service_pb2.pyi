@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from cairngraph.internal.v1 import backup_pb2 as _backup_pb2
+from cairngraph.internal.v1 import changes_pb2 as _changes_pb2
 from cairngraph.internal.v1 import fragment_pb2 as _fragment_pb2
 from cairngraph.internal.v1 import history_pb2 as _history_pb2
 from cairngraph.internal.v1 import lease_pb2 as _lease_pb2
@@ -176,6 +177,7 @@ class Call(_message.Message):
     TAKE_LEASE_FIELD_NUMBER: _builtins.int
     CHANGE_LEASE_FIELD_NUMBER: _builtins.int
     AWAIT_ENTRY_FIELD_NUMBER: _builtins.int
+    WAIT_FOR_COMMIT_FIELD_NUMBER: _builtins.int
     GET_VERSIONS_FIELD_NUMBER: _builtins.int
     SCAN_NODES_FIELD_NUMBER: _builtins.int
     COUNT_EDGES_FIELD_NUMBER: _builtins.int
@@ -183,6 +185,7 @@ class Call(_message.Message):
     SEARCH_FIELD_NUMBER: _builtins.int
     RUN_FRAGMENT_FIELD_NUMBER: _builtins.int
     READ_PROVENANCE_FIELD_NUMBER: _builtins.int
+    READ_CHANGES_FIELD_NUMBER: _builtins.int
     READ_COMMITS_FIELD_NUMBER: _builtins.int
     CHECKSUM_FIELD_NUMBER: _builtins.int
     id: _builtins.int
@@ -233,6 +236,8 @@ class Call(_message.Message):
     @_builtins.property
     def await_entry(self) -> _lease_pb2.AwaitEntryRequest: ...
     @_builtins.property
+    def wait_for_commit(self) -> _changes_pb2.WaitForCommitRequest: ...
+    @_builtins.property
     def get_versions(self) -> Global___GetVersionsRequest:
         """For a server that holds the shards of the request's view."""
 
@@ -248,6 +253,8 @@ class Call(_message.Message):
     def run_fragment(self) -> Global___RunFragmentRequest: ...
     @_builtins.property
     def read_provenance(self) -> Global___ReadProvenanceRequest: ...
+    @_builtins.property
+    def read_changes(self) -> Global___ReadChangesRequest: ...
     @_builtins.property
     def read_commits(self) -> Global___ReadCommitsRequest:
         """For a server that holds the shard."""
@@ -277,6 +284,7 @@ class Call(_message.Message):
         take_lease: _lease_pb2.TakeLeaseRequest | None = ...,
         change_lease: _lease_pb2.LeaseCommand | None = ...,
         await_entry: _lease_pb2.AwaitEntryRequest | None = ...,
+        wait_for_commit: _changes_pb2.WaitForCommitRequest | None = ...,
         get_versions: Global___GetVersionsRequest | None = ...,
         scan_nodes: Global___ScanNodesRequest | None = ...,
         count_edges: Global___CountEdgesRequest | None = ...,
@@ -284,14 +292,15 @@ class Call(_message.Message):
         search: Global___SearchRequest | None = ...,
         run_fragment: Global___RunFragmentRequest | None = ...,
         read_provenance: Global___ReadProvenanceRequest | None = ...,
+        read_changes: Global___ReadChangesRequest | None = ...,
         read_commits: Global___ReadCommitsRequest | None = ...,
         checksum: Global___ChecksumRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "read_provenance", "read_commits", "checksum"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "wait_for_commit", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "read_provenance", "read_changes", "read_commits", "checksum"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -330,6 +339,8 @@ class Reply(_message.Message):
     AWAIT_ENTRY_FIELD_NUMBER: _builtins.int
     READ_COMMITS_FIELD_NUMBER: _builtins.int
     CHECKSUM_FIELD_NUMBER: _builtins.int
+    WAIT_FOR_COMMIT_FIELD_NUMBER: _builtins.int
+    READ_CHANGES_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     @_builtins.property
     def error(self) -> _error_pb2.ErrorDetail: ...
@@ -387,6 +398,10 @@ class Reply(_message.Message):
     def read_commits(self) -> Global___ReadCommitsResponse: ...
     @_builtins.property
     def checksum(self) -> Global___ChecksumResponse: ...
+    @_builtins.property
+    def wait_for_commit(self) -> _changes_pb2.WaitForCommitResponse: ...
+    @_builtins.property
+    def read_changes(self) -> _changes_pb2.ChangePage: ...
     def __init__(
         self,
         *,
@@ -419,12 +434,14 @@ class Reply(_message.Message):
         await_entry: _lease_pb2.AwaitEntryResponse | None = ...,
         read_commits: Global___ReadCommitsResponse | None = ...,
         checksum: Global___ChecksumResponse | None = ...,
+        wait_for_commit: _changes_pb2.WaitForCommitResponse | None = ...,
+        read_changes: _changes_pb2.ChangePage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "read_commits", "checksum"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "read_commits", "checksum", "wait_for_commit", "read_changes"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 
@@ -1351,6 +1368,32 @@ class ReadProvenanceRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReadProvenanceRequest: _TypeAlias = ReadProvenanceRequest  # noqa: Y015
+
+@_typing.final
+class ReadChangesRequest(_message.Message):
+    """Asks for the changes after a position, up to the view's time."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VIEW_FIELD_NUMBER: _builtins.int
+    AFTER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def view(self) -> Global___View: ...
+    @_builtins.property
+    def after(self) -> _changes_pb2.ChangePosition: ...
+    def __init__(
+        self,
+        *,
+        view: Global___View | None = ...,
+        after: _changes_pb2.ChangePosition | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "view", b"view"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "view", b"view"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadChangesRequest: _TypeAlias = ReadChangesRequest  # noqa: Y015
 
 @_typing.final
 class RestoreRequest(_message.Message):

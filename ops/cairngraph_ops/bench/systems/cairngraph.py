@@ -16,7 +16,7 @@ from typing import Any, Final
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from cairngraph import AsyncGraphEngine, GraphEngine, Hit
+from cairngraph import AsyncChangeStream, AsyncGraphEngine, GraphEngine, Hit
 from cairngraph_ops.bench.processes import BenchError, resident_bytes, run, wait_until
 from cairngraph_ops.bench.systems.setup import Setup, Site
 from cairngraph_ops.bench.trials.graph import HOPS
@@ -153,6 +153,9 @@ class CairnGraph:
 
     async def write(self, key: str, properties: Properties) -> None:
         await self._async_engine.add_node(key, ["W"], properties)
+
+    def changes(self) -> AsyncChangeStream:
+        return self._async_engine.changes()
 
     def count_written(self) -> int:
         return self._engine.count_nodes({"node_type": "W"})

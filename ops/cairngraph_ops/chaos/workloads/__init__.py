@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from cairngraph_ops.chaos.client import Client
 from cairngraph_ops.chaos.history import Anomaly, History, Stopwatch
 from cairngraph_ops.chaos.workloads.bank import Bank
+from cairngraph_ops.chaos.workloads.changes import Changes
 from cairngraph_ops.chaos.workloads.edges import Edges
 from cairngraph_ops.chaos.workloads.inserts import Inserts
 from cairngraph_ops.chaos.workloads.lists import Lists
@@ -37,4 +38,4 @@ class Workload(Protocol):
 
 
 def all_workloads(stopwatch: Stopwatch) -> list[Workload]:
-    return [kind(stopwatch) for kind in (Registers, Bank, Lists, Edges, Inserts, Relay)]
+    return [kind(stopwatch) for kind in (Registers, Bank, Lists, Edges, Inserts, Relay, Changes)]

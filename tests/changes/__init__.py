@@ -1,0 +1,1 @@
+"""Change streams, polls, consumers and the event bus."""
