@@ -2,7 +2,7 @@
 
 The pipeline is `parsing`, `analysis`, `planning`, `rules` and `operators`, and `statements` keeps
 what it makes by text. Steps and expressions both work on batches of rows, and a node or an edge is
-only an id until something reads it, so the calls to the shards grow with the batches and never with
+only an id until something reads it, so the calls to the shards grow with the batches and not with
 the rows. Reads go through `graph` and writes through `writer`; `pipeline` drives the operators,
 within the `budget`.
 
