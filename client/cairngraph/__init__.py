@@ -24,7 +24,7 @@ if TYPE_CHECKING:
         Verification,
     )
     from cairngraph._engine import GraphEngine, Transaction
-    from cairngraph._results import Edge, Hit, Node, Traversal
+    from cairngraph._results import BatchIds, Edge, Hit, Node, Traversal
     from cairngraph._rows import Path, PlanOperator, QueryResult, QueryStatistics
     from cairngraph._streams import AsyncQueryStream, QueryStream
     from cairngraph.values import Vector
@@ -36,6 +36,7 @@ __all__ = [
     "AsyncGraphEngine",
     "AsyncQueryStream",
     "AsyncTransaction",
+    "BatchIds",
     "ChangeBatch",
     "ChangeEvent",
     "ChangeStream",

@@ -1,5 +1,6 @@
 """What calls return. Nodes, edges and hits wrap their messages, and decode only what is read."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -193,3 +194,15 @@ def _with_standard_times(value: object) -> object:
     if isinstance(value, dict):
         return {key: _with_standard_times(item) for key, item in value.items()}
     return _datetimes.to_standard(value) if isinstance(value, Temporal) else value
+
+
+class BatchIds(list[str]):
+    """The ids of a batch's rows.
+
+    Attributes:
+        timestamp: The commit's, usable as `as_of`. Zero inside a transaction, or with no rows.
+    """
+
+    def __init__(self, ids: Iterable[str] = (), timestamp: int = 0) -> None:
+        super().__init__(ids)
+        self.timestamp = timestamp

@@ -26,7 +26,7 @@ STATEMENTS = [
     "MATCH (n) WHERE NOT (n)--() RETURN n.name",
     "MATCH (n) RETURN n.name, COUNT { (n)<--() }, size([(n)-->(m) | m.name])",
     "UNWIND range(0, 40) AS i MATCH (n) WHERE elementId(n) = 'n' + toString(i) RETURN n.name",
-    "UNWIND range(0, 80) AS i MATCH ()-[r]->() WHERE elementId(r) = 'e' + toString(i) RETURN r.name",
+    "UNWIND range(0, 80) AS i MATCH ()-[r]->() WHERE elementId(r) = 'e' + toString(i) RETURN i",
     "CALL db.vector.search(null, [1, 0, 0], 5) YIELD node RETURN node.name",
     "CALL db.vector.search('C', [1, 0, 0], 3) YIELD node MATCH (node)--(m) RETURN m.name",
     "CALL db.labels()",

@@ -40,7 +40,7 @@ REFUSED = [
     "CREATE (:Mine:Theirs)",
     "CREATE (n:Mine) SET n:Theirs",
     "CREATE (:Mine)-[:OTHER]->(:Mine)",
-    "MERGE (:Theirs {name: 'x'})",
+    "MERGE (:Theirs {name: 'y'})",
     "MATCH (n {name: 'a'}) SET n:Theirs",
     "MATCH (n {name: 'a'}) REMOVE n:Mine",
     "MATCH (n {name: 'b'}) REMOVE n:Shared",
@@ -153,5 +153,6 @@ def test_an_import_is_held_to_the_key(admin, locked, tmp_path):
     (tmp_path / "edges.csv").write_text("source,target,type\np,q,OWN\nq,a,OWN\n")
     command = ["import", "--at", locked.target, "--api-key", key, "--nodes", tmp_path / "nodes.csv"]
     assert "label 'Theirs'" in cairngraph(*command, "--label", "Theirs", status=1).stderr
-    cairngraph(*command, "--label", "Mine", "--edges", tmp_path / "edges.csv")
+    done = cairngraph(*command, "--label", "Mine", "--edges", tmp_path / "edges.csv")
+    assert "Imported 2 nodes and 2 edges" in done.stdout
     assert (admin.count_nodes(), admin.count_edges()) == (5, 5)

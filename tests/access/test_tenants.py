@@ -110,7 +110,7 @@ def test_a_tenant_past_its_rate_is_told_when_to_return(call, admin, locked, tena
 
         for key in (*keys, *[neighbour] * 5):
             count(key)
-        with pytest.raises(errors.Overloaded, match="0.001 calls a second") as refused:
+        with pytest.raises(errors.Overloaded, match=r"0\.001 calls a second") as refused:
             count(keys[0])
         assert 700 < refused.value.retry_after_seconds <= 1000
         admin.revoke_key(keys[1].key_id)  # which no limit holds up

@@ -8,7 +8,7 @@ from cairngraph._calls.arguments import Names, Numbers
 from cairngraph._calls.columns import Batch, Column
 from cairngraph._calls.effects import Steps
 from cairngraph._calls.scope import Scope
-from cairngraph._results import Edge, Node
+from cairngraph._results import BatchIds, Edge, Node
 from cairngraph.errors import InvalidArgument
 from cairngraph.v1.graph_pb2 import LabelSet
 from cairngraph.v1.session_service_pb2 import Call
@@ -56,7 +56,7 @@ def add_nodes(
     agent_metadata: Mapping[str, Any] | None = None,
     request_id: str | None = None,
     timeout_seconds: float | None = None,
-) -> Steps[list[str]]:
+) -> Steps[BatchIds]:
     """Create many nodes from columns, all of them or none, and return their ids.
 
     `labels` is the labels of every row, or a list of labels for each row. `properties` maps each
@@ -78,11 +78,11 @@ def add_nodes(
         )
     request.count = batch.count
     if not batch.count:
-        return []
+        return BatchIds()
     reply = yield from scope.write(
         call, request.options, agent_metadata, request_id, timeout_seconds
     )
-    return given or list(reply.add_nodes.node_ids)
+    return BatchIds(given or reply.add_nodes.node_ids, reply.add_nodes.timestamp)
 
 
 def update_node(
@@ -175,7 +175,7 @@ def add_edges(
     agent_metadata: Mapping[str, Any] | None = None,
     request_id: str | None = None,
     timeout_seconds: float | None = None,
-) -> Steps[list[str]]:
+) -> Steps[BatchIds]:
     """Create many edges from columns, all of them or none, and return their ids.
 
     `edge_type` is the type of every row, or a column. `properties` is as in `add_nodes`.
@@ -192,11 +192,11 @@ def add_edges(
     given = None if edge_ids is None else batch.put_strings(edge_ids, "edge_ids", request.edge_ids)
     request.properties.extend(batch.property_columns(properties))
     if not batch.count:
-        return []
+        return BatchIds()
     reply = yield from scope.write(
         call, request.options, agent_metadata, request_id, timeout_seconds
     )
-    return given or list(reply.add_edges.edge_ids)
+    return BatchIds(given or reply.add_edges.edge_ids, reply.add_edges.timestamp)
 
 
 def update_edge(

@@ -7,7 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Final
 
-from cairngraph import Edge, GraphEngine, Node, errors
+from cairngraph import BatchIds, GraphEngine, errors
 from cairngraph_ops.importer.batches import Batch, Nodes
 from cairngraph_ops.snapshots import latest_timestamp
 
@@ -57,17 +57,16 @@ class Loader:
 
     def _commit(self, batch: Batch, request_id: str) -> Loaded:
         try:
-            first = self._write(batch, request_id)
+            written = self._write(batch, request_id)
         except errors.CairnGraphError as error:
             raise _located(error, batch) from error
-        # The server answers a repeat as it did the original, so only the row's age tells.
-        return Loaded(len(batch.lines), first is None or first.timestamp <= self._started_at)
+        # The server answers a repeat as it did the original, so only the commit's age tells.
+        return Loaded(len(batch.lines), written.timestamp <= self._started_at)
 
-    def _write(self, batch: Batch, request_id: str) -> Node | Edge | None:
-        """Write the batch, and return its first row as the graph now has it."""
+    def _write(self, batch: Batch, request_id: str) -> BatchIds:
         engine, rows = self._engine, batch.rows
         if isinstance(rows, Nodes):
-            node_ids = engine.add_nodes(
+            return engine.add_nodes(
                 rows.node_ids,
                 # Without ids, only the labels say how many rows there are.
                 rows.labels[0] if rows.node_ids and _is_uniform(rows.labels) else rows.labels,
@@ -75,8 +74,7 @@ class Loader:
                 request_id=request_id,
                 timeout_seconds=_BATCH_TIMEOUT_SECONDS,
             )
-            return engine.get_node(node_ids[0])
-        edge_ids = engine.add_edges(
+        return engine.add_edges(
             rows.source_ids,
             rows.target_ids,
             rows.edge_types[0] if _is_uniform(rows.edge_types) else rows.edge_types,
@@ -85,7 +83,6 @@ class Loader:
             request_id=request_id,
             timeout_seconds=_BATCH_TIMEOUT_SECONDS,
         )
-        return engine.get_edge(edge_ids[0])
 
 
 def _is_uniform(column: list[str] | list[list[str]]) -> bool:
@@ -101,8 +98,8 @@ def _located(error: errors.CairnGraphError, batch: Batch) -> errors.CairnGraphEr
         problem = "the server stopped answering, and these rows may or may not be in"
     elif error.field == "request_id":
         problem = (
-            "an import wrote these rows in the last 24 hours, with other flags or column types. "
-            "To write them anew, pass a new --import-id"
+            "an import wrote these rows in the last 24 hours, with another key, flags or column"
+            " types. To write them anew, pass a new --import-id"
         )
         return type(error)(f"{batch.path}, {where}: {problem}")
     return type(error)(
