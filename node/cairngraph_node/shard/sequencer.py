@@ -14,8 +14,11 @@ from cairngraph_core.cluster.timestamps import Timestamps
 from cairngraph_core.tasks import settle
 from cairngraph_node.consensus.replica import Replica
 
-# Short, because a leader that is cut off should send its callers elsewhere.
-_TIMESTAMP_TIMEOUT_SECONDS: Final = 1.0
+# The wait for timestamps is short, because a leader that is cut off should send its callers
+# elsewhere. It grows with the last one, or a cluster that is merely slow would commit nothing.
+_PATIENCE_MIN_SECONDS: Final = 1.0
+_PATIENCE_MAX_SECONDS: Final = 5.0
+_PATIENCE_PER_WAIT: Final = 4
 
 
 @dataclass
@@ -53,6 +56,7 @@ class Sequencer:
         self._stamping: _Round | None = None
         self._proposed: deque[_Round] = deque()  # with all that are not yet applied
         self._arrived = asyncio.Event()
+        self._last_wait_seconds = 0.0
 
     @property
     def is_idle(self) -> bool:
@@ -118,11 +122,16 @@ class Sequencer:
             self._stamping = None
 
     async def take_timestamps(self, count: int) -> int:
+        now = asyncio.get_running_loop().time
+        asked = now()
+        patience = max(_PATIENCE_PER_WAIT * self._last_wait_seconds, _PATIENCE_MIN_SECONDS)
         try:
-            async with asyncio.timeout(_TIMESTAMP_TIMEOUT_SECONDS):
+            async with asyncio.timeout(min(patience, _PATIENCE_MAX_SECONDS)):
                 return await self._timestamps.take(count)
         except TimeoutError:
             raise Unavailable("the meta group gives no timestamps") from None
+        finally:
+            self._last_wait_seconds = now() - asked
 
     def _propose(self, current: _Round, first: int) -> None:
         # Another leader in between may have served reads past these timestamps.
