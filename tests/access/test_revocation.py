@@ -35,6 +35,9 @@ def test_it_reaches_sessions_transactions_and_streams_at_another_router(fleet, t
         tx.add_node("late")
         rows = iter(engine.query_stream(ENDLESS, timeout_seconds=200))
         assert next(rows) == {"a": 1, "b": 1}
+        engine.add_node("first")
+        changes = engine.changes(from_start=True)
+        assert next(changes).entity_id == "first"
 
         fleet.engine.revoke_key(key.key_id)
         bound = time.monotonic() + KEY_REVOCATION_SECONDS
@@ -46,6 +49,8 @@ def test_it_reaches_sessions_transactions_and_streams_at_another_router(fleet, t
                 time.sleep(0.05)
         with pytest.raises(errors.Unauthenticated):
             tx.commit()
+        with pytest.raises(errors.Unauthenticated):
+            next(changes)
         with pytest.raises((errors.Unauthenticated, errors.Unavailable)):
             for _ in rows:
                 pass

@@ -68,6 +68,11 @@ def test_two_tenants_with_the_same_ids_and_text_each_see_only_their_own(admin, c
                 assert graph.get_node(other) is None
         assert engine.get_node("a", as_of=moment).properties["mark"] == own
         assert engine.count_nodes(as_of=moment) == 3
+        assert [each.data["properties"]["mark"] for each in engine.poll_changes().events] == [
+            own
+        ] * 5
+    claims = [engine.claim({"code": "a"}, 600) for engine in (ours, theirs)]
+    assert [claim.node.properties["mark"] for claim in claims] == ["ours", "theirs"]
     theirs.query("MATCH (n) DETACH DELETE n")
     assert (ours.count_nodes(), ours.count_edges(), theirs.count_nodes()) == (3, 2, 0)
 
