@@ -171,9 +171,10 @@ class AsyncGraphEngine(_AsyncGraph):
         data_dir: str | os.PathLike[str] | None = None,
         tenant: str | None = None,
         api_key: str | None = None,
+        tls_ca: str | os.PathLike[str] | None = None,
         timeout_seconds: float = DEFAULT_DEADLINE_SECONDS,
     ) -> None:
-        routers = Routers(target, data_dir, tenant, api_key)
+        routers = Routers(target, data_dir, tenant, api_key, tls_ca)
         super().__init__(Scope(routers, arguments.timeout(timeout_seconds)), AsyncTransport())
 
     changes = _following(change_calls.changes)

@@ -141,10 +141,13 @@ class GraphEngine(_Graph):
     """A blocking connection to a CairnGraph store, which any number of threads may share.
 
     Args:
-        target: `grpc://host:port[,host:port]`, or a directory for an embedded store.
+        target: `grpc://host:port[,host:port]`, the same with `grpcs://` for TLS, or a directory
+            for an embedded store.
         data_dir: A directory, in place of `target`.
         tenant: Whose graph to use. Without it, that of the key's tenant, or else "default".
         api_key: Sent with every call, as a bearer token.
+        tls_ca: A PEM file of the authorities to trust for `grpcs://`. Without it, the file that
+            CAIRNGRAPH_TLS_CA names, or else the system's.
         timeout_seconds: How long a call may take, retries included, unless it is given its own.
     """
 
@@ -155,9 +158,10 @@ class GraphEngine(_Graph):
         data_dir: str | os.PathLike[str] | None = None,
         tenant: str | None = None,
         api_key: str | None = None,
+        tls_ca: str | os.PathLike[str] | None = None,
         timeout_seconds: float = DEFAULT_DEADLINE_SECONDS,
     ) -> None:
-        routers = Routers(target, data_dir, tenant, api_key)
+        routers = Routers(target, data_dir, tenant, api_key, tls_ca)
         super().__init__(Scope(routers, arguments.timeout(timeout_seconds)), BlockingTransport())
         routers.current.locate()  # so that a directory that cannot be served is reported here
 

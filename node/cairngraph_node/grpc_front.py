@@ -6,6 +6,7 @@ import grpc
 
 from cairngraph.internal.v1 import node_service_pb2 as pb
 from cairngraph_core.rpc.server import Handlers, Multiplexer
+from cairngraph_core.rpc.tls import refuse_outsider
 from cairngraph_node.service import NodeService
 
 
@@ -14,6 +15,7 @@ def grpc_services(service: NodeService) -> dict[str, Handlers]:
         frames: AsyncIterator[pb.ExchangeRequest],
         context: "grpc.aio.ServicerContext[pb.ExchangeRequest, bytes]",
     ) -> None:
+        await refuse_outsider(context)
         stream = Multiplexer()
 
         async def answer(call: pb.Call) -> None:

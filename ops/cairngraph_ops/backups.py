@@ -11,6 +11,7 @@ import msgspec
 
 from cairngraph._transport import plain
 from cairngraph._transport.routers import Router, Routers
+from cairngraph._transport.tls import TlsMismatch
 from cairngraph.errors import FailedPrecondition, InvalidArgument, NotFound, Unavailable
 from cairngraph.v1 import cluster_service_pb2 as pb
 from cairngraph.v1.cluster_service_pb2_grpc import ClusterServiceStub
@@ -37,12 +38,17 @@ class Manifest(_Versioned):
 
 
 def back_up(
-    target: str, directory: Path, progress: Progress, *, api_key: str | None = None
+    target: str,
+    directory: Path,
+    progress: Progress,
+    *,
+    api_key: str | None = None,
+    tls_ca: Path | None = None,
 ) -> Manifest:
     """Write all that `target` has committed to `directory`, which must be new or empty."""
     if directory.exists() and {path.name for path in directory.iterdir()} - {_PARTIAL}:
         raise FailedPrecondition(f"{directory} is not empty; give each backup a new directory")
-    router = _first_that_answers(target, api_key)
+    router = _first_that_answers(target, api_key, tls_ca)
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     summary, size = pb.BackupSummary(), 0
     try:
@@ -89,10 +95,15 @@ def check(directory: Path) -> Manifest:
 
 
 def restore(
-    target: str, directory: Path, progress: Progress, *, api_key: str | None = None
+    target: str,
+    directory: Path,
+    progress: Progress,
+    *,
+    api_key: str | None = None,
+    tls_ca: Path | None = None,
 ) -> None:
     """Load a backup that has passed `check` into `target`, which must be empty."""
-    router = _first_that_answers(target, api_key)
+    router = _first_that_answers(target, api_key, tls_ca)
     with gzip.open(directory / _COMMITS) as file, plain.channel(router) as channel:
 
         def requests() -> Iterator[pb.RestoreRequest]:
@@ -105,12 +116,12 @@ def restore(
         )
 
 
-def _first_that_answers(target: str, api_key: str | None) -> Router:
-    *others, last = Routers(target, None, None, api_key).all
+def _first_that_answers(target: str, api_key: str | None, tls_ca: Path | None) -> Router:
+    *others, last = Routers(target, None, None, api_key, tls_ca).all
     for router in others:
         try:
             plain.raise_refusal(router, router.patience_seconds)
-        except Unavailable:
+        except (Unavailable, TlsMismatch):
             continue
         return router
     return last

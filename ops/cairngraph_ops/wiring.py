@@ -15,6 +15,7 @@ from cairngraph_core.cluster.link import Network
 from cairngraph_core.host import Host
 from cairngraph_core.rpc.client import GrpcNetwork
 from cairngraph_core.rpc.server import listen as listen_for_grpc
+from cairngraph_core.rpc.tls import Certificate
 from cairngraph_node.consensus.engine import EngineFactory, raft_engine
 from cairngraph_node.consensus.solo import Solo
 from cairngraph_node.grpc_front import grpc_services
@@ -66,10 +67,11 @@ async def standalone(
     platform: Platform = REAL,
     *,
     admin_key: str | None = None,
+    tls: Certificate | None = None,
 ) -> AsyncIterator[Service]:
     """Run a router and a server that is a cluster by itself."""
     async with AsyncExitStack() as stack:
-        host, options = _host(stack, platform), ServerOptions(1, {1: _IN_PROCESS}, shards)
+        host, options = _host(stack, platform, None), ServerOptions(1, {1: _IN_PROCESS}, shards)
         server = _server(stack, platform, host, data, options, Solo)
         directory = Directory(host, seeds=[_IN_PROCESS])
         directory.attach(_IN_PROCESS, NodeService(server).link)
@@ -80,19 +82,26 @@ async def standalone(
             await asyncio.sleep(0.001)
         await directory.survey()
         running = Router(host, directory, admin_key)
-        address, front = await _router(stack, running, listen, server.is_ready)
+        address, front = await _router(stack, running, listen, server.is_ready, tls)
         yield Service(address, server.is_ready, front.idle_seconds, server.failure)
 
 
 @asynccontextmanager
 async def node(
-    data: Path, listen: str, options: ServerOptions, platform: Platform = REAL
+    data: Path,
+    listen: str,
+    options: ServerOptions,
+    platform: Platform = REAL,
+    *,
+    cluster_tls: Certificate | None = None,
 ) -> AsyncIterator[Service]:
     """Run one server of a cluster. It listens at once, and is ready once it has joined."""
     async with AsyncExitStack() as stack:
-        server = _server(stack, platform, _host(stack, platform), data, options, raft_engine())
+        host = _host(stack, platform, cluster_tls)
+        server = _server(stack, platform, host, data, options, raft_engine())
+        services = grpc_services(NodeService(server))
         address = await stack.enter_async_context(
-            listen_for_grpc(listen, grpc_services(NodeService(server)), server.is_ready, _UNLIMITED)
+            listen_for_grpc(listen, services, server.is_ready, _UNLIMITED, cluster_tls)
         )
         stack.push_async_callback(server.resign)  # while it still listens
         server.start_in_background()
@@ -101,18 +110,24 @@ async def node(
 
 @asynccontextmanager
 async def router(
-    listen: str, nodes: Sequence[str], platform: Platform = REAL, *, admin_key: str | None = None
+    listen: str,
+    nodes: Sequence[str],
+    platform: Platform = REAL,
+    *,
+    admin_key: str | None = None,
+    tls: Certificate | None = None,
+    cluster_tls: Certificate | None = None,
 ) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
-        host = _host(stack, platform)
+        host = _host(stack, platform, cluster_tls)
         running = Router(host, Directory(host, seeds=nodes), admin_key)
-        address, front = await _router(stack, running, listen, running.is_ready)
+        address, front = await _router(stack, running, listen, running.is_ready, tls)
         never = asyncio.get_running_loop().create_future()
         yield Service(address, running.is_ready, front.idle_seconds, never)
 
 
-def _host(stack: AsyncExitStack, platform: Platform) -> Host:
-    network = GrpcNetwork()
+def _host(stack: AsyncExitStack, platform: Platform, cluster_tls: Certificate | None) -> Host:
+    network = GrpcNetwork(cluster_tls)
     stack.push_async_callback(network.close)
     return platform.make_host(network)
 
@@ -133,14 +148,18 @@ def _server(
 
 
 async def _router(
-    stack: AsyncExitStack, running: Router, listen: str, is_ready: Callable[[], bool]
+    stack: AsyncExitStack,
+    running: Router,
+    listen: str,
+    is_ready: Callable[[], bool],
+    tls: Certificate | None,
 ) -> tuple[str, GrpcFront]:
     running.start()
     stack.push_async_callback(running.stop)
     front = GrpcFront(running)
     address = await stack.enter_async_context(
         listen_for_grpc(
-            listen, front.services(), is_ready, REQUEST_MAX_BYTES + _FRAME_OVERHEAD_BYTES
+            listen, front.services(), is_ready, REQUEST_MAX_BYTES + _FRAME_OVERHEAD_BYTES, tls
         )
     )
     stack.push_async_callback(running.drain)  # while it still listens

@@ -18,6 +18,7 @@ from cairngraph._cluster_results import (
 )
 from cairngraph._transport import plain
 from cairngraph._transport.routers import Router
+from cairngraph._transport.tls import TlsMismatch
 from cairngraph.errors import InvalidArgument, OutcomeUnknown, Overloaded, Unavailable
 from cairngraph.v1 import cluster_service_pb2 as pb
 from cairngraph.v1.cluster_service_pb2_grpc import ClusterServiceStub
@@ -102,6 +103,9 @@ def _call(
         seconds = min(retries.seconds_left(), attempt_max_seconds)
         try:
             return (yield Block(functools.partial(attempt, router, seconds)))
+        except TlsMismatch:
+            if retries.rule_out(router) or not (yield from retries.pause(router)):
+                raise
         except (Unavailable, OutcomeUnknown, Overloaded) as error:
             if not (yield from retries.pause(router, error.retry_after_seconds)):
                 raise

@@ -11,6 +11,7 @@ from cairngraph._calls.effects import Block, Sleep, Steps
 from cairngraph._transport import plain
 from cairngraph._transport.routers import Router, Routers
 from cairngraph._transport.session import Attempt
+from cairngraph._transport.tls import TlsMismatch
 from cairngraph.errors import (
     CairnGraphError,
     Conflict,
@@ -48,6 +49,8 @@ def backoff_seconds(failures: int) -> float:
 class Retries:
     """Paces the attempts of one call. Each router is tried once before any waiting."""
 
+    _mismatched: frozenset[Router] = frozenset()
+
     def __init__(self, routers: Routers, timeout_seconds: float) -> None:
         self.routers = routers
         self.timeout_seconds = timeout_seconds
@@ -56,6 +59,14 @@ class Retries:
 
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
+
+    def rule_out(self, router: Router) -> bool:
+        """Note a `TlsMismatch`, and return whether no router is left that might serve.
+
+        One router's lapsed certificate must not keep a caller from the others.
+        """
+        self._mismatched |= {router}
+        return len(self._mismatched) == len(self.routers.all)
 
     def pause(self, failed: Router, asked_seconds: float = 0) -> Steps[bool]:
         """Move on from a router that failed, and return whether there is time to try again."""
@@ -144,13 +155,17 @@ class Delivery:
             late = f"{attempt.router} did not answer within {self.retries.timeout_seconds:g} s"
             return previous or DeadlineExceeded(late)
         error = copy.copy(attempt.failure)  # other threads are raising the original
-        if attempt.refused:
+        if attempt.refused or attempt.rebuffed:
+            ask_why = plain.raise_refusal if attempt.refused else plain.raise_mismatch
             seconds = min(self.retries.seconds_left(), attempt.router.patience_seconds)
             try:
-                yield Block(functools.partial(plain.raise_refusal, attempt.router, seconds))
+                yield Block(functools.partial(ask_why, attempt.router, seconds))
             except CairnGraphError as refusal:
                 error = refusal
-        if not isinstance(error, Unavailable):
+        if isinstance(error, TlsMismatch):
+            if self.retries.rule_out(attempt.router):
+                raise self._final(error)
+        elif not isinstance(error, Unavailable):
             raise self._final(error)
         if self.pinned is not None and attempt.unreachable:
             self.retries.routers.avoid(attempt.router)

@@ -96,7 +96,7 @@ class _Connection(asyncio.Protocol):
             self._flush_soon()  # after the callers just woken, whose next calls can then go too
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._end(exc or ConnectionError("it closed the connection"))
+        self._end(exc or ConnectionResetError("it closed the connection"))
 
     async def _run(self) -> None:
         """Connect, and then watch for silence until cancelled."""

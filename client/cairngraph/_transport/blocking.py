@@ -208,7 +208,7 @@ class _Connection:
                 heard = True
                 data = connected.recv(_READ_BYTES)
                 if not data:
-                    raise ConnectionError("it closed the connection")
+                    raise ConnectionResetError("it closed the connection")
                 self._polled_at = time.monotonic()
                 self.session.receive(data, self._polled_at)
         if not heard:

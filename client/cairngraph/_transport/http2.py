@@ -41,7 +41,9 @@ class GrpcStream:
         draining: The server has asked for no new work on this connection.
     """
 
-    def __init__(self, method: str, authority: str, metadata: Iterable[tuple[str, str]]) -> None:
+    def __init__(
+        self, scheme: str, method: str, authority: str, metadata: Iterable[tuple[str, str]]
+    ) -> None:
         self.output = bytearray(_PREFACE)
         self.ended = False
         self.draining = False
@@ -61,7 +63,7 @@ class GrpcStream:
         }
         headers = [
             (":method", "POST"),
-            (":scheme", "http"),
+            (":scheme", scheme),
             (":path", method),
             (":authority", authority),
             ("content-type", "application/grpc"),

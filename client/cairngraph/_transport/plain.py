@@ -7,8 +7,9 @@ from typing import Any, Final
 import grpc
 
 from cairngraph import errors
-from cairngraph._transport.routers import Router
+from cairngraph._transport.routers import Router, socket_address
 from cairngraph._transport.session import METHOD
+from cairngraph._transport.tls import find_mismatch
 from cairngraph.v1.error_pb2 import ErrorDetail
 
 _CHANNEL_OPTIONS: Final = (
@@ -35,14 +36,34 @@ def raise_refusal(router: Router, timeout_seconds: float) -> None:
         next(session(iter([b""]), timeout=timeout_seconds, metadata=router.metadata), None)
 
 
+def raise_mismatch(router: Router, timeout_seconds: float) -> None:
+    """Raise `TlsMismatch` if that is what keeps us from `router`."""
+    if timeout_seconds <= 0:
+        return
+    address = socket_address(router.locate())
+    if isinstance(address, tuple) and (
+        why := find_mismatch(address, router.trust, timeout_seconds)
+    ):
+        raise router.mismatch(why)
+
+
 @contextlib.contextmanager
 def channel(router: Router) -> Iterator[grpc.Channel]:
     """Yield a channel, and turn the failure of a call on it into one of our errors."""
     try:
-        with grpc.insecure_channel(router.locate(), _CHANNEL_OPTIONS) as opened:
+        with _open(router) as opened:
             yield opened
     except grpc.RpcError as error:
+        if error.code() is grpc.StatusCode.UNAVAILABLE and not error.trailing_metadata():
+            raise_mismatch(router, router.patience_seconds)  # gRPC's own words would not tell
         raise _translate(error, router) from None
+
+
+def _open(router: Router) -> grpc.Channel:
+    if router.trust is None:
+        return grpc.insecure_channel(router.locate(), _CHANNEL_OPTIONS)
+    credentials = grpc.ssl_channel_credentials(router.trust.roots())
+    return grpc.secure_channel(router.locate(), credentials, _CHANNEL_OPTIONS)
 
 
 def _translate(error: grpc.RpcError, router: Router) -> errors.CairnGraphError:

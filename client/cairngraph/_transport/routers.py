@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
+from cairngraph._transport.tls import TlsMismatch, Trust
 from cairngraph.errors import InvalidArgument
 from cairngraph.limits import TENANT_MAX_BYTES
 
 _DEFAULT_PORT: Final = 7800
 _API_KEY_MAX_BYTES: Final = 4096
-_ADDRESS: Final = re.compile(r"(?P<host>[\w.-]+|\[[\w:.%]+\])(:(?P<port>\d{1,5}))?", re.ASCII)
+_ADDRESS: Final = re.compile(
+    r"(?P<host>([\w-]{1,63}\.)*[\w-]{1,63}\.?|\[[\w:.%]+\])(:(?P<port>\d{1,5}))?", re.ASCII
+)
+_HOST_MAX_CHARACTERS: Final = 253
 
 # How long a router may ignore a ping. Giving up on a busy one costs its open transactions, which
 # is worth risking sooner when there is another to turn to.
@@ -26,9 +30,13 @@ class Router:
     place: str | Path
     metadata: tuple[tuple[str, str], ...]
     patience_seconds: float
+    trust: Trust | None = None  # None is plaintext
 
     def __str__(self) -> str:
         return f"the server at {self.place}"
+
+    def mismatch(self, reason: str) -> TlsMismatch:
+        return TlsMismatch(f"cannot use {self}: {reason}")
 
     def locate(self) -> str:
         """Return a gRPC target. This blocks while an embedded server that is not running starts."""
@@ -48,8 +56,12 @@ class Routers:
         data_dir: str | os.PathLike[str] | None,
         tenant: str | None,
         api_key: str | None,
+        tls_ca: str | os.PathLike[str] | None = None,
     ) -> None:
         places = _places(target, data_dir)
+        trust = Trust(tls_ca) if isinstance(target, str) and target.startswith("grpcs://") else None
+        if trust is None and tls_ca is not None:
+            raise InvalidArgument("a CA file is of use only with a grpcs:// target", field="tls_ca")
         metadata = []
         if tenant is not None:
             metadata.append(("cairngraph-tenant", _header(tenant, "tenant", TENANT_MAX_BYTES)))
@@ -57,7 +69,7 @@ class Routers:
             key = _header(api_key, "api_key", _API_KEY_MAX_BYTES)
             metadata.append(("authorization", f"Bearer {key}"))
         patience = _PATIENCE_SECONDS if len(places) > 1 else _SOLE_ROUTER_PATIENCE_SECONDS
-        self.all = [Router(place, tuple(metadata), patience) for place in places]
+        self.all = [Router(place, tuple(metadata), patience, trust) for place in places]
         self.current = self.all[0]
 
     def avoid(self, router: Router) -> None:
@@ -80,21 +92,24 @@ def _places(target: object, data_dir: object) -> list[str] | list[Path]:
             "give either a target, such as './data' or 'grpc://host:7800', or data_dir=",
             field="target",
         )
-    if isinstance(target, str) and target.startswith("grpc://"):
-        return [_address(part) for part in target.split(",")]
+    if isinstance(target, str) and target.startswith(("grpc://", "grpcs://")):
+        scheme = target[: target.index("//") + 2]
+        return [_address(part, scheme) for part in target.split(",")]
     directory = data_dir if target is None else target
     if not isinstance(directory, str | os.PathLike) or not directory or "://" in str(directory):
         raise InvalidArgument(
-            f"{directory!r} is neither a directory nor grpc://host:port[,host:port]", field="target"
+            f"{directory!r} is neither a directory nor grpc://host:port[,host:port],"
+            " or grpcs:// for TLS",
+            field="target",
         )
     # Absolute, so that the engine keeps its store if the process changes directory.
     return [Path(directory).expanduser().absolute()]
 
 
-def _address(text: str) -> str:
-    match = _ADDRESS.fullmatch(text.strip().removeprefix("grpc://").removesuffix("/"))
+def _address(text: str, scheme: str) -> str:
+    match = _ADDRESS.fullmatch(text.strip().removeprefix(scheme).removesuffix("/"))
     port = int(match["port"] or _DEFAULT_PORT) if match else 0
-    if match is None or not 0 < port < 2**16:
+    if match is None or not 0 < port < 2**16 or len(match["host"]) > _HOST_MAX_CHARACTERS:
         raise InvalidArgument(f"{text!r} in the target is not host:port", field="target")
     return f"{match['host']}:{port}"
 

@@ -8,7 +8,8 @@ from typing import Any, Final, Protocol
 from google.protobuf.message import DecodeError
 
 from cairngraph._transport.http2 import GrpcStream, ProtocolError, varint
-from cairngraph._transport.routers import Router
+from cairngraph._transport.routers import Router, socket_address
+from cairngraph._transport.tls import HandshakeError, TlsStream
 from cairngraph.errors import CairnGraphError, FailedPrecondition, Unavailable
 from cairngraph.v1.session_service_pb2 import Call, Reply, SessionRequest, SessionResponse
 
@@ -38,13 +39,14 @@ class Attempt:
         failure: Why no answer will come.
         unreachable: It failed on a new connection, which the router never answered.
         refused: The router was reached, and ended the stream at once.
+        rebuffed: The router was reached, and hung up or made no sense before it answered.
         streams: Its caller takes `replies` as they come, and exchanges it again for more.
         consumed: How many replies its caller has taken since it was last exchanged.
         carrier: The connection that it is on.
         wake: Called once, when it is `ready`.
     """
 
-    sent = answered = unreachable = refused = False
+    sent = answered = unreachable = refused = rebuffed = False
     batch = consumed = 0
     failure: CairnGraphError | None = None
     carrier: "Carrier | None" = None
@@ -86,8 +88,8 @@ class Session:
     def __init__(self, router: Router) -> None:
         self.router = router
         self.failure: CairnGraphError | None = None
-        authority = router.place if isinstance(router.place, str) else "localhost"
-        self._stream = GrpcStream(METHOD, authority, router.metadata)
+        self._stream = _open_stream(router)
+        self._hung_up = False
         self._lock = threading.Lock()
         self._attempts: dict[int, Attempt] = {}
         self._unsent: deque[Attempt] = deque()
@@ -139,11 +141,15 @@ class Session:
 
     def fail(self, cause: Exception) -> None:
         """End the session, and with it every attempt."""
-        if not isinstance(cause, CairnGraphError):
+        hung_up = isinstance(cause, ConnectionResetError | BrokenPipeError | ProtocolError)
+        if isinstance(cause, HandshakeError):
+            cause = self.router.mismatch(str(cause))
+        elif not isinstance(cause, CairnGraphError):
             verb = "lost the connection to" if self._ready else "cannot reach"
             cause = Unavailable(f"{verb} {self.router}: {str(cause) or type(cause).__name__}")
         with self._lock:
-            self.failure = self.failure or cause
+            if self.failure is None:
+                self.failure, self._hung_up = cause, hung_up
             for attempt in self._attempts.values():
                 self._reject(attempt)
             self._attempts.clear()
@@ -252,9 +258,18 @@ class Session:
         attempt.failure = self.failure
         attempt.unreachable = not self._ready
         attempt.refused = not self._ready and self._stream.ended
+        attempt.rebuffed = not self._ready and self._hung_up
         self._wake_if_ready(attempt)
 
     def _wake_if_ready(self, attempt: Attempt) -> None:
         if attempt.wake is not None and attempt.ready:
             wake, attempt.wake = attempt.wake, None
             wake()
+
+
+def _open_stream(router: Router) -> GrpcStream | TlsStream:
+    authority = router.place if isinstance(router.place, str) else "localhost"
+    if router.trust is None:
+        return GrpcStream("http", METHOD, authority, router.metadata)
+    stream = GrpcStream("https", METHOD, authority, router.metadata)
+    return TlsStream(stream, router.trust, socket_address(authority)[0])

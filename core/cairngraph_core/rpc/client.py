@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 from contextlib import suppress
 from itertools import count
 from typing import Final, TypeAlias
@@ -17,6 +18,7 @@ from cairngraph.internal.v1.node_service_pb2 import (
     Reply,
 )
 from cairngraph_core.rpc.outbox import Outbox
+from cairngraph_core.rpc.tls import Certificate
 from cairngraph_core.tasks import Tasks, gather, settle
 
 logger = logging.getLogger(__name__)
@@ -33,18 +35,21 @@ _RECONNECT_SECONDS: Final = 0.05
 _PING_SECONDS: Final = 0.5
 _SILENT_PINGS_MAX: Final = 4
 _BACKLOG_MAX_BYTES: Final = 256 * 1024 * 1024
+_REBUFF: Final = re.compile("handshake|certificate|socket closed|reset by peer|end of tcp", re.I)
+_REBUFFS_TO_WARN: Final = 10  # a server that is dying gives one or two
 
 _Stream: TypeAlias = "grpc.aio.StreamStreamCall[bytes, ExchangeResponse]"
 
 
 class GrpcNetwork:
-    def __init__(self) -> None:
+    def __init__(self, certificate: Certificate | None = None) -> None:
+        self._certificate = certificate
         self._links: dict[str, GrpcLink] = {}
         self._tasks = Tasks(lambda error: logger.error("a link failed", exc_info=error))
 
     def link(self, address: str) -> "GrpcLink":
         if address not in self._links:
-            self._links[address] = GrpcLink(address, self._tasks)
+            self._links[address] = GrpcLink(address, self._tasks, self._certificate)
         return self._links[address]
 
     async def close(self) -> None:
@@ -54,12 +59,14 @@ class GrpcNetwork:
 class GrpcLink:
     """Connects when there is something to send. A connection that fails takes its calls with it."""
 
-    def __init__(self, address: str, tasks: Tasks) -> None:
+    def __init__(self, address: str, tasks: Tasks, certificate: Certificate | None) -> None:
         self._address = address
         self._tasks = tasks
+        self._certificate = certificate
         self._ids = count(1)
         self._connection: _Connection | None = None
         self._down = False
+        self._rebuffs = 0  # since it was last established
 
     async def call(self, call: Call) -> Reply:
         connection = self._connect()
@@ -92,12 +99,16 @@ class GrpcLink:
         try:
             if self._down:
                 await asyncio.sleep(_RECONNECT_SECONDS)
-            async with grpc.aio.insecure_channel(self._address, _OPTIONS) as channel:
+            async with self._open() as channel:
                 stream: _Stream = channel.stream_stream(
                     _METHOD, None, ExchangeResponse.FromString
                 )()
                 with suppress(grpc.RpcError, ConnectionError, asyncio.InvalidStateError):
                     await connection.run(stream)
+                if connection.established:
+                    self._rebuffs = 0
+                elif stream.done():
+                    self._note_failure(await stream.details())
         finally:
             self._connection, self._down = None, True
             if connection.established:
@@ -108,6 +119,23 @@ class GrpcLink:
                 else:
                     settle(future, Unavailable(f"cannot reach {self._address}"))
             connection.waiting.clear()
+
+    def _open(self) -> grpc.aio.Channel:
+        if self._certificate is None:
+            return grpc.aio.insecure_channel(self._address, _OPTIONS)
+        return self._certificate.channel(self._address, _OPTIONS)
+
+    def _note_failure(self, details: str) -> None:
+        """Warn of a server that will not talk to us, which would otherwise just seem down."""
+        if _REBUFF.search(details):
+            self._rebuffs += 1
+            if self._rebuffs == _REBUFFS_TO_WARN:
+                logger.warning(
+                    "%s takes connections and then fails them. Do all routers and nodes have"
+                    " --cluster-tls, from one CA? (%s)",
+                    self._address,
+                    details,
+                )
 
 
 class _Connection:

@@ -13,6 +13,7 @@ from grpc_reflection.v1alpha import reflection
 
 from cairngraph.errors import CairnGraphError, FailedPrecondition, Internal
 from cairngraph_core.rpc.outbox import Outbox
+from cairngraph_core.rpc.tls import Certificate
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +31,7 @@ async def listen(
     services: Mapping[str, Handlers],
     is_ready: Callable[[], bool],
     message_max_bytes: int,
+    certificate: Certificate | None = None,
 ) -> AsyncIterator[str]:
     """Serve `services`, which are named in full, and yield the address that was bound."""
     server = grpc.aio.server(
@@ -51,7 +53,10 @@ async def listen(
         [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     try:
-        port = server.add_insecure_port(address)
+        if certificate is None:
+            port = server.add_insecure_port(address)
+        else:
+            port = server.add_secure_port(address, certificate.server_credentials())
     except RuntimeError:
         raise FailedPrecondition(
             f"cannot listen on {address}: it is in use, or is not an address of this machine"

@@ -58,10 +58,11 @@ def create(
     ] = None,
     as_json: options.Json = False,
     api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
 ) -> None:
     """Make a key and print its secret, which is never shown again."""
     wanted = list(map(_parse_permission, permissions))
-    with connect(at, api_key) as engine:
+    with connect(at, api_key, tls_ca) as engine:
         key = engine.create_key(
             wanted,
             labels=labels or None,
@@ -88,9 +89,10 @@ def list_keys(
     tenant: Annotated[str | None, flag("tenant", "NAME", "Only this tenant's keys.")] = None,
     as_json: options.Json = False,
     api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
 ) -> None:
     """Show the keys, oldest first, without their secrets."""
-    with connect(at, api_key) as engine:
+    with connect(at, api_key, tls_ca) as engine:
         found = engine.list_keys(tenant)
     if as_json:
         print(_json(list(map(dataclasses.asdict, found))))
@@ -112,18 +114,22 @@ def revoke(
     at: options.At,
     key_id: Annotated[str, typer.Argument(metavar="ID", help="As `keys list` shows it.")],
     api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
 ) -> None:
     """End a key for good. Within 5 seconds no router honours it."""
-    with connect(at, api_key) as engine:
+    with connect(at, api_key, tls_ca) as engine:
         print(f"Key {engine.revoke_key(key_id).key_id} is revoked")
 
 
 @tenants.command("list")
 def list_tenants(
-    at: options.At, as_json: options.Json = False, api_key: options.ApiKey = None
+    at: options.At,
+    as_json: options.Json = False,
+    api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
 ) -> None:
     """Show the tenants that have settings or have been written to."""
-    with connect(at, api_key) as engine:
+    with connect(at, api_key, tls_ca) as engine:
         found = engine.list_tenants()
     if as_json:
         print(_json(list(map(dataclasses.asdict, found))))
@@ -143,9 +149,10 @@ def set_tenant(
         flag("burst-calls", "N", "At once, after a pause; else a second's worth.", min=1),
     ] = None,
     api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
 ) -> None:
     """Replace a tenant's settings. A tenant needs none to be used."""
-    with connect(at, api_key) as engine:
+    with connect(at, api_key, tls_ca) as engine:
         tenant = engine.set_tenant(name, calls_per_second=calls_per_second, burst_calls=burst_calls)
     print(f"Rate limit of {tenant.name}: {_rate(tenant)}")
 

@@ -24,13 +24,16 @@ def backup(
         ),
     ],
     api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
 ) -> None:
     """Copy every tenant's graph, with its history, as it is at one moment. Writes go on."""
     from cairngraph_ops import backups
 
     require_store(at)
     with _progress("Backing up", None) as advance:
-        manifest = backups.back_up(at, directory.expanduser(), advance, api_key=api_key)
+        manifest = backups.back_up(
+            at, directory.expanduser(), advance, api_key=api_key, tls_ca=tls_ca
+        )
     print(f"Backed up {_describe(manifest)}, to {directory}")
 
 
@@ -43,13 +46,14 @@ def restore(
         ),
     ],
     api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
 ) -> None:
     """Load a backup into an empty store, of any number of shards. If it stops, run it again."""
     from cairngraph_ops import backups
 
     manifest = backups.check(directory.expanduser())
     with _progress("Restoring", manifest.size) as advance:
-        backups.restore(at, directory.expanduser(), advance, api_key=api_key)
+        backups.restore(at, directory.expanduser(), advance, api_key=api_key, tls_ca=tls_ca)
     print(f"Restored {_describe(manifest)}")
 
 

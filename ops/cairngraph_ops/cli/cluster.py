@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Final
 
 import typer
 
-from cairngraph_ops.cli import options
+from cairngraph_ops.cli import options, security
 from cairngraph_ops.cli.options import HTTP_DEFAULT, LISTEN_DEFAULT, Level
 from cairngraph_ops.cli.servers import prepare_process
 
@@ -58,6 +58,9 @@ def up(
         ),
     ] = None,
     admin_key_file: options.AdminKeyFile = None,
+    tls_cert: security.TlsCert = None,
+    tls_key: security.TlsKey = None,
+    allow_unauthenticated: security.AllowUnauthenticated = False,
     log_level: options.LogLevel = Level.INFO,
     exit_with_stdin: options.ExitWithStdin = False,
 ) -> None:
@@ -67,6 +70,8 @@ def up(
     from cairngraph_ops.process.admin_key import read_admin_key
     from cairngraph_ops.process.installation import require_raft_binding
 
+    admin_key, tls = read_admin_key(admin_key_file), security.load_tls(tls_cert, tls_key)
+    security.guard_router(listen, admin_key, tls, allow_unauthenticated, warn=False)
     require_raft_binding()
     run_cluster(
         data.expanduser(),
@@ -75,14 +80,34 @@ def up(
         nodes,
         shards,
         log_level,
-        admin_key=read_admin_key(admin_key_file),
+        admin_key=admin_key,
+        tls=tls,
+        allow_unauthenticated=allow_unauthenticated,
     )
 
 
 @app.command()
-def status(at: options.At, as_json: options.Json = False, api_key: options.ApiKey = None) -> None:
+def make_tls(
+    folder: Annotated[
+        Path, typer.Option("--to", envvar="CAIRNGRAPH_TO", metavar="DIR", help="A new directory.")
+    ],
+) -> None:
+    """Make a CA and a certificate for the --cluster-tls of every node and router of a cluster."""
+    from cairngraph_ops.local.certificates import make_cluster_tls
+
+    make_cluster_tls(folder.expanduser())
+    print(f"Made {folder}. Keep it secret, and give it to each node and router as --cluster-tls")
+
+
+@app.command()
+def status(
+    at: options.At,
+    as_json: options.Json = False,
+    api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
+) -> None:
     """Show which nodes are up, and which of them hold and lead each shard."""
-    with connect(at, api_key) as engine:
+    with connect(at, api_key, tls_ca) as engine:
         cluster = engine.cluster_status()
     if as_json:
         nodes = [dataclasses.asdict(server) for server in cluster.servers]
@@ -104,9 +129,10 @@ def add_node(
     ],
     wait_seconds: _Wait = _WAIT_SECONDS,
     api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
 ) -> None:
     """Give a node that is running its share of the replicas. This also undoes `drain`."""
-    with connect(at, api_key) as engine:
+    with connect(at, api_key, tls_ca) as engine:
         engine.add_server(server_id, address)
         _report(engine, wait_seconds, f"Node {server_id} is added")
 
@@ -117,25 +143,33 @@ def drain(
     server_id: _Id,
     wait_seconds: _Wait = _WAIT_SECONDS,
     api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
 ) -> None:
     """Move every replica off a node, which may be down."""
-    with connect(at, api_key) as engine:
+    with connect(at, api_key, tls_ca) as engine:
         engine.drain_server(server_id)
         _report(engine, wait_seconds, f"Node {server_id} is drained")
 
 
 @app.command()
-def remove_node(at: options.At, server_id: _Id, api_key: options.ApiKey = None) -> None:
+def remove_node(
+    at: options.At, server_id: _Id, api_key: options.ApiKey = None, tls_ca: options.TlsCa = None
+) -> None:
     """Forget a node that is drained. It can then be stopped, and its directory deleted."""
-    with connect(at, api_key) as engine:
+    with connect(at, api_key, tls_ca) as engine:
         engine.remove_server(server_id)
     print(f"Node {server_id} is not in the cluster")
 
 
 @app.command()
-def verify(at: options.At, as_json: options.Json = False, api_key: options.ApiKey = None) -> None:
+def verify(
+    at: options.At,
+    as_json: options.Json = False,
+    api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
+) -> None:
     """Compare the checksums of each shard's replicas. The exit status is 1 unless all agree."""
-    with connect(at, api_key) as engine:
+    with connect(at, api_key, tls_ca) as engine:
         result = engine.verify_cluster(timeout_seconds=_VERIFY_SECONDS)
     if as_json:
         print(json.dumps(dataclasses.asdict(result)))
@@ -161,11 +195,11 @@ def require_store(at: str) -> None:
         raise NotFound(f"{at} is not a CairnGraph data directory")
 
 
-def connect(at: str, api_key: str | None) -> "GraphEngine":
+def connect(at: str, api_key: str | None, tls_ca: Path | None) -> "GraphEngine":
     from cairngraph import GraphEngine
 
     require_store(at)
-    return GraphEngine(at, api_key=api_key, timeout_seconds=_CALL_SECONDS)
+    return GraphEngine(at, api_key=api_key, tls_ca=tls_ca, timeout_seconds=_CALL_SECONDS)
 
 
 def _report(engine: "GraphEngine", wait_seconds: int, done: str) -> None:

@@ -27,6 +27,7 @@ def export(
     ] = None,
     tenant: flags.Tenant = None,
     api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
     as_of: flags.AsOf = None,
     header: Annotated[
         Header, flag("header", None, "The style of a CSV header.", case_sensitive=False)
@@ -62,5 +63,5 @@ def export(
         raw=raw,
     )
     require_store(at)
-    with GraphEngine(at, tenant=tenant, api_key=api_key) as engine:
+    with GraphEngine(at, tenant=tenant, api_key=api_key, tls_ca=tls_ca) as engine:
         run_export(engine, wanted)

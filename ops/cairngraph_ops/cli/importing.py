@@ -50,6 +50,7 @@ def import_files(
     ] = None,
     tenant: flags.Tenant = None,
     api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
     label: Annotated[str | None, flag("label", "NAME", "For nodes that have none.")] = None,
     edge_type: Annotated[str | None, flag("edge-type", "NAME", "For edges that have none.")] = None,
     import_id: Annotated[
@@ -148,4 +149,6 @@ def import_files(
         date_format=date_format,
         unescape=unescape,
     )
-    run_import(at, tenant, import_id, nodes or [], edges or [], given, api_key=api_key)
+    run_import(
+        at, tenant, import_id, nodes or [], edges or [], given, api_key=api_key, tls_ca=tls_ca
+    )

@@ -40,7 +40,7 @@ At = Annotated[
         envvar="CAIRNGRAPH_AT",
         metavar="TARGET",
         callback=_check_target,
-        help="A data directory, or grpc://HOST:PORT with more addresses after commas.",
+        help="A data directory, or grpc:// or grpcs://HOST:PORT, with more after commas.",
     ),
 ]
 ApiKey = Annotated[
@@ -50,6 +50,15 @@ ApiKey = Annotated[
         envvar="CAIRNGRAPH_API_KEY",
         metavar="KEY",
         help="The key to present. Prefer the variable: other users can read a command line.",
+    ),
+]
+# The SDK reads the variable, and only for grpcs://. The flag with any other target is an error.
+TlsCa = Annotated[
+    Path | None,
+    typer.Option(
+        "--tls-ca",
+        metavar="FILE",
+        help="The CA to trust for grpcs://. Else CAIRNGRAPH_TLS_CA, or the system's.",
     ),
 ]
 AdminKeyFile = Annotated[

@@ -39,6 +39,7 @@ def query(
     raw: flags.Raw = False,
     tenant: flags.Tenant = None,
     api_key: options.ApiKey = None,
+    tls_ca: options.TlsCa = None,
     as_of: flags.AsOf = None,
     read_only: Annotated[bool, flag("read-only", None, "Refuse statements that write.")] = False,
     timeout_seconds: Annotated[
@@ -69,7 +70,9 @@ def query(
         say(f"Making a new store in {at}")
     if output_format is not Format.TABLE and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    with GraphEngine(at, tenant=tenant, api_key=api_key, timeout_seconds=timeout_seconds) as engine:
+    with GraphEngine(
+        at, tenant=tenant, api_key=api_key, tls_ca=tls_ca, timeout_seconds=timeout_seconds
+    ) as engine:
         latest_timestamp(engine, timeout_seconds)
         session = Session(
             engine,

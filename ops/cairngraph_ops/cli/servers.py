@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from cairngraph_ops.cli import options
+from cairngraph_ops.cli import options, security
 from cairngraph_ops.cli.options import HTTP_DEFAULT, LISTEN_DEFAULT, Level
 
 
@@ -22,6 +22,9 @@ def serve(
         ),
     ] = None,
     admin_key_file: options.AdminKeyFile = None,
+    tls_cert: security.TlsCert = None,
+    tls_key: security.TlsKey = None,
+    allow_unauthenticated: security.AllowUnauthenticated = False,
     log_level: options.LogLevel = Level.INFO,
     exit_with_stdin: options.ExitWithStdin = False,
 ) -> None:
@@ -30,9 +33,10 @@ def serve(
     from cairngraph_ops.process import addresses, foreground
     from cairngraph_ops.process.admin_key import read_admin_key
 
-    admin_key = read_admin_key(admin_key_file)
+    admin_key, tls = read_admin_key(admin_key_file), security.load_tls(tls_cert, tls_key)
+    security.guard_router(listen, admin_key, tls, allow_unauthenticated)
     foreground.run_standalone(
-        data.expanduser(), addresses.checked(listen), http, shards, admin_key=admin_key
+        data.expanduser(), addresses.checked(listen), http, shards, admin_key=admin_key, tls=tls
     )
 
 
@@ -59,6 +63,8 @@ def node(
             help="The shards of the cluster. The same on all nodes, and fixed for good.",
         ),
     ] = 4,
+    cluster_tls: security.ClusterTls = None,
+    allow_unauthenticated: security.AllowUnauthenticated = False,
     log_level: options.LogLevel = Level.INFO,
     exit_with_stdin: options.ExitWithStdin = False,
 ) -> None:
@@ -70,10 +76,20 @@ def node(
     members = addresses.parse_peers(peers)
     if server_id not in members:
         raise InvalidArgument(f"--peers must list this node too, as {server_id}=HOST:PORT")
+    membership = security.load_cluster_tls(cluster_tls)
+    security.guard_node(listen, membership, allow_unauthenticated)
     installation.require_raft_binding()
     from cairngraph_ops.process.foreground import run_node
 
-    run_node(data.expanduser(), server_id, addresses.checked(listen), http, members, shards)
+    run_node(
+        data.expanduser(),
+        server_id,
+        addresses.checked(listen),
+        http,
+        members,
+        shards,
+        cluster_tls=membership,
+    )
 
 
 def router(
@@ -87,7 +103,11 @@ def router(
     ],
     listen: options.Listen = LISTEN_DEFAULT,
     http: options.Http = HTTP_DEFAULT,
+    cluster_tls: security.ClusterTls = None,
     admin_key_file: options.AdminKeyFile = None,
+    tls_cert: security.TlsCert = None,
+    tls_key: security.TlsKey = None,
+    allow_unauthenticated: security.AllowUnauthenticated = False,
     log_level: options.LogLevel = Level.INFO,
     exit_with_stdin: options.ExitWithStdin = False,
 ) -> None:
@@ -96,9 +116,18 @@ def router(
     from cairngraph_ops.process import addresses, foreground
     from cairngraph_ops.process.admin_key import read_admin_key
 
-    admin_key = read_admin_key(admin_key_file)
+    admin_key, tls = read_admin_key(admin_key_file), security.load_tls(tls_cert, tls_key)
+    security.guard_router(listen, admin_key, tls, allow_unauthenticated)
+    membership = security.load_cluster_tls(cluster_tls)
     members = [addresses.checked(address.strip()) for address in nodes.split(",")]
-    foreground.run_router(addresses.checked(listen), http, members, admin_key=admin_key)
+    foreground.run_router(
+        addresses.checked(listen),
+        http,
+        members,
+        admin_key=admin_key,
+        tls=tls,
+        cluster_tls=membership,
+    )
 
 
 def prepare_process(name: str, log_level: Level, exit_with_stdin: bool) -> None:

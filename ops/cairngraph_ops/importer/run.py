@@ -25,6 +25,7 @@ def run_import(
     options: Options,
     *,
     api_key: str | None = None,
+    tls_ca: Path | None = None,
 ) -> None:
     started = time.monotonic()
     console = Console(stderr=True)
@@ -34,7 +35,7 @@ def run_import(
 
     written = {"node": 0, "edge": 0}
     with (
-        GraphEngine(target, tenant=tenant, api_key=api_key) as engine,
+        GraphEngine(target, tenant=tenant, api_key=api_key, tls_ca=tls_ca) as engine,
         _progress_bar(console) as progress,
     ):
         loader = Loader(engine, import_id)

@@ -6,7 +6,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Final
 
@@ -16,6 +16,7 @@ from cairngraph_ops.local.children import describe_exit, start_child, stop_child
 from cairngraph_ops.process import addresses
 
 _START_SECONDS: Final = 120
+_TLS_VARIABLES: Final = ("CAIRNGRAPH_TLS_CERT", "CAIRNGRAPH_TLS_KEY")
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,12 @@ class Launched:
     http_address: str
     process: subprocess.Popen[bytes]
     _log: IO[bytes]
+    tls: bool = False
 
     @property
     def target(self) -> str:
-        """The `grpc://…` that `GraphEngine` and `--at` take."""
-        return addresses.target(self.address)
+        """The `grpc://…` or `grpcs://…` that `GraphEngine` and `--at` take."""
+        return addresses.target(self.address, tls=self.tls)
 
     @property
     def pid(self) -> int:
@@ -79,10 +81,14 @@ def launch_cluster(
 @contextmanager
 def _launch(command: list[str], data: Path, env: Mapping[str, str] | None) -> Iterator[Launched]:
     arguments = [*command, f"--data={data}", f"--http={addresses.ANY_LOOPBACK_PORT}"]
+    # A certificate that was set for the user's own servers is not for this one.
+    variables = {name: text for name, text in os.environ.items() if name not in _TLS_VARIABLES}
+    variables |= env or {}
     with tempfile.TemporaryFile("a+b") as log:
-        process = start_child(arguments, stderr=log, env={**os.environ, **(env or {})})
+        process = start_child(arguments, stderr=log, env=variables)
         try:
-            yield _wait_until_ready(process, Path(data), log)
+            launched = _wait_until_ready(process, Path(data), log)
+            yield replace(launched, tls=_TLS_VARIABLES[0] in variables)
         finally:
             stop_children([process])
 

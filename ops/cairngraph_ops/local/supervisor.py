@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Final
 
 from cairngraph.errors import FailedPrecondition
+from cairngraph_core.rpc.tls import Certificate
+from cairngraph_ops.local.certificates import make_cluster_tls
 from cairngraph_ops.local.children import describe_exit, start_child, stop_children
 from cairngraph_ops.local.layout import Layout, settle_layout
 from cairngraph_ops.process import addresses
@@ -20,6 +22,7 @@ from cairngraph_ops.process.directory import Claim, claim_directory
 
 _log = logging.getLogger(__name__)
 
+_TLS_FOLDER: Final = "tls"
 _POLL_SECONDS: Final = 0.1
 _BACKOFF_MIN_SECONDS: Final = 0.5
 _BACKOFF_MAX_SECONDS: Final = 8.0
@@ -85,10 +88,10 @@ class _Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._on_signal)
 
-    def run(self, claim: Claim, layout: Layout) -> None:
+    def run(self, claim: Claim, layout: Layout, tls: bool) -> None:
         try:
             if self._wait_until_ready():
-                self._announce(claim, layout)
+                self._announce(claim, layout, tls)
             while self._tend():
                 pass
         finally:
@@ -124,13 +127,13 @@ class _Supervisor:
                     return True
         return False
 
-    def _announce(self, claim: Claim, layout: Layout) -> None:
+    def _announce(self, claim: Claim, layout: Layout, tls: bool) -> None:
         router = self._router
         for node in self._nodes:
             _log.info("%s is on %s and http://%s", node.name, node.address, node.http_address)
         print(
             f"CairnGraph cluster (nodes: {layout.nodes}, shards: {layout.shards}) ready on "
-            f"{addresses.target(router.address)} and http://{router.http_address}",
+            f"{addresses.target(router.address, tls=tls)} and http://{router.http_address}",
             flush=True,
         )
         claim.advertise(
@@ -147,6 +150,8 @@ def run_cluster(
     log_level: str,
     *,
     admin_key: str | None,
+    tls: Certificate | None,
+    allow_unauthenticated: bool,
 ) -> None:
     """Run the cluster in `data` until SIGTERM or SIGINT."""
     with claim_directory(data) as claim, ExitStack() as reservations:
@@ -167,8 +172,10 @@ def run_cluster(
         layout = settle_layout(data, nodes, shards)
         peers = {server_id: reserve() for server_id in range(1, layout.nodes + 1)}
         peer_list = ",".join(f"{server_id}={address}" for server_id, address in peers.items())
-        logging_flag = f"--log-level={log_level}"
-        node_command = ["node", f"--peers={peer_list}", f"--shards={layout.shards}", logging_flag]
+        if not (data / _TLS_FOLDER).exists():
+            make_cluster_tls(data / _TLS_FOLDER)
+        shared = [f"--log-level={log_level}", f"--cluster-tls={data / _TLS_FOLDER}"]
+        node_command = ["node", f"--peers={peer_list}", f"--shards={layout.shards}", *shared]
         members = [
             _Member(
                 f"node {server_id}",
@@ -178,6 +185,10 @@ def run_cluster(
             )
             for server_id, address in peers.items()
         ]
-        router_command = ["router", f"--nodes={','.join(peers.values())}", logging_flag]
+        router_command = ["router", f"--nodes={','.join(peers.values())}", *shared]
+        if tls is not None:
+            router_command += [f"--tls-cert={tls.chain}", f"--tls-key={tls.key}"]
+        if allow_unauthenticated:
+            router_command.append("--allow-unauthenticated")
         router = _Member("router", listen, http, router_command, admin_key)
-        _Supervisor(router, members).run(claim, layout)
+        _Supervisor(router, members).run(claim, layout, tls is not None)

@@ -53,9 +53,9 @@ def reachable(address: str) -> str:
     return join(_LOOPBACK_OF_WILDCARD.get(host, host), port)
 
 
-def target(address: str) -> str:
+def target(address: str, *, tls: bool = False) -> str:
     """Return `address` as `--at` and `GraphEngine` take it."""
-    return f"grpc://{address}"
+    return f"grpcs://{address}" if tls else f"grpc://{address}"
 
 
 def bind(address: str) -> tuple[socket.socket, str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import uvloop
 
+from cairngraph_core.rpc.tls import Certificate
 from cairngraph_node.server import ServerOptions
 from cairngraph_ops import wiring
 from cairngraph_ops.process import addresses
@@ -16,24 +17,46 @@ from cairngraph_ops.process.probes import serve_probes
 
 
 def run_standalone(
-    data: Path, listen: str, http: str, shards: int | None, *, admin_key: str | None
+    data: Path,
+    listen: str,
+    http: str,
+    shards: int | None,
+    *,
+    admin_key: str | None,
+    tls: Certificate | None,
 ) -> None:
     refuse_cluster_directory(data)
     with claim_directory(data) as claim:
-        servers = wiring.standalone(data, listen, shards, admin_key=admin_key)
-        uvloop.run(_run("server", servers, http, claim))
+        servers = wiring.standalone(data, listen, shards, admin_key=admin_key, tls=tls)
+        uvloop.run(_run("server", servers, http, claim, tls=tls is not None))
 
 
 def run_node(
-    data: Path, server_id: int, listen: str, http: str, peers: Mapping[int, str], shards: int
+    data: Path,
+    server_id: int,
+    listen: str,
+    http: str,
+    peers: Mapping[int, str],
+    shards: int,
+    *,
+    cluster_tls: Certificate | None,
 ) -> None:
     refuse_cluster_directory(data)
     options = ServerOptions(server_id, peers, shards)
-    uvloop.run(_run("node", wiring.node(data, listen, options), http))
+    uvloop.run(_run("node", wiring.node(data, listen, options, cluster_tls=cluster_tls), http))
 
 
-def run_router(listen: str, http: str, nodes: Sequence[str], *, admin_key: str | None) -> None:
-    uvloop.run(_run("router", wiring.router(listen, nodes, admin_key=admin_key), http))
+def run_router(
+    listen: str,
+    http: str,
+    nodes: Sequence[str],
+    *,
+    admin_key: str | None,
+    tls: Certificate | None,
+    cluster_tls: Certificate | None,
+) -> None:
+    servers = wiring.router(listen, nodes, admin_key=admin_key, tls=tls, cluster_tls=cluster_tls)
+    uvloop.run(_run("router", servers, http, tls=tls is not None))
 
 
 async def _run(
@@ -41,9 +64,11 @@ async def _run(
     servers: AbstractAsyncContextManager[wiring.Service],
     http: str,
     claim: Claim | None = None,
+    *,
+    tls: bool = False,
 ) -> None:
     async def announce(service: wiring.Service) -> None:
-        where = service.address if role == "node" else addresses.target(service.address)
+        where = service.address if role == "node" else addresses.target(service.address, tls=tls)
         print(f"CairnGraph {role} ready on {where} and http://{http_address}", flush=True)
         if claim is not None:
             claim.advertise(addresses.reachable(service.address), addresses.reachable(http_address))
