@@ -26,7 +26,7 @@ def children_of(pid):
 
 def test_status_as_json_and_as_tables(cluster):
     status = cluster_status(cluster.target)
-    assert set(status) == {"nodes", "shards"}
+    assert set(status) == {"nodes", "shards", "settled"}
     assert [set(node) for node in status["nodes"]] == [{"id", "address", "pid", "up"}] * 3
     assert [set(shard) for shard in status["shards"]] == [{"id", "leader", "replicas"}] * 4
     assert all(sorted(shard["replicas"]) == [1, 2, 3] for shard in status["shards"])
