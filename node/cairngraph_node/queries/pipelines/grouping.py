@@ -48,21 +48,23 @@ def group(step: Group, table: Table, graph: Graph) -> Batch:
 
 def _divide(codes: Numbers, count: int, column: Column) -> _Groups:
     """Divide `count` groups further, by the values in `column`."""
-    parts = _number(_integers_for(column))
+    parts = _by_value(column)
     return parts if count == 1 else _number(codes * len(parts.first_rows) + parts.of_rows)
 
 
-def _integers_for(column: Column) -> Numbers:
+def _by_value(column: Column) -> _Groups:
     if isinstance(column, Entities):
-        return column.places
+        return _number(column.places)
     if isinstance(column, Truths):
-        return column.true + 2 * column.null
+        return _number(column.true + 2 * column.null)
     if column.are_all(INTEGER):
-        return column.numbers.astype(np.int64)
+        return _number(column.numbers.astype(np.int64))
     if is_numeric(column):
-        return np.where(column.kinds == NULL, _NULL_BITS, column.numbers.view(np.int64))
-    seen: dict[Hashable, int] = {}
-    return np.array([seen.setdefault(key, len(seen)) for key in _keys_of(column.tolist())])
+        return _number(np.where(column.kinds == NULL, _NULL_BITS, column.numbers.view(np.int64)))
+    firsts: dict[Hashable, int] = {}
+    leaders = np.array(list(map(firsts.setdefault, _keys_of(column.tolist()), range(len(column)))))
+    first_rows = np.array(list(firsts.values()))
+    return _Groups(first_rows.searchsorted(leaders), first_rows)
 
 
 def _keys_of(items: list[Any]) -> list[Hashable]:
@@ -101,10 +103,10 @@ def _reduce(aggregation: Aggregation, table: Table, groups: _Groups, graph: Grap
                 return Partial(totals)
             sizes = np.bincount(codes, minlength=count).tolist()
             return Partial([[total, size] for total, size in zip(totals, sizes, strict=True)])
-    elif reduction is Reduction.DISTINCT and count == 1 and isinstance(column, Values):
+    elif reduction is Reduction.DISTINCT and isinstance(column, Values) and not is_numeric(column):
         items = column.tolist()
-        distinct = list(dict(zip(_keys_of(items), items, strict=True)).values())
-        return Partial(groups=[0] * len(distinct), values=distinct)
+        distinct = dict(zip(zip(codes.tolist(), _keys_of(items), strict=True), items, strict=True))
+        return Partial(groups=[code for code, _ in distinct], values=list(distinct.values()))
     elif reduction is not Reduction.NONE:
         if reduction is Reduction.DISTINCT:
             rows = _divide(codes, count, column).first_rows
