@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         Verification,
     )
     from cairngraph._engine import GraphEngine, Transaction
+    from cairngraph._provenance_results import Page, Retention
     from cairngraph._results import BatchIds, Edge, Hit, Node, Traversal
     from cairngraph._rows import Path, PlanOperator, QueryResult, QueryStatistics
     from cairngraph._streams import AsyncQueryStream, QueryStream
@@ -50,6 +51,7 @@ __all__ = [
     "Hit",
     "NewKey",
     "Node",
+    "Page",
     "Path",
     "Permission",
     "PlanOperator",
@@ -57,6 +59,7 @@ __all__ = [
     "QueryStatistics",
     "QueryStream",
     "ReplicaChecksum",
+    "Retention",
     "ServerStatus",
     "Tenant",
     "Transaction",
@@ -84,6 +87,7 @@ _MODULES = {
     "GraphEngine": "_engine",
     "GroupStatus": "_cluster_results",
     "NewKey": "_access_results",
+    "Page": "_provenance_results",
     "Path": "_rows",
     "Permission": "_access_results",
     "PlanOperator": "_rows",
@@ -91,6 +95,7 @@ _MODULES = {
     "QueryStatistics": "_rows",
     "QueryStream": "_streams",
     "ReplicaChecksum": "_cluster_results",
+    "Retention": "_provenance_results",
     "ServerStatus": "_cluster_results",
     "Tenant": "_access_results",
     "Transaction": "_engine",

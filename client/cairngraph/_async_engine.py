@@ -6,11 +6,13 @@ import os
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
 from typing import Any, Concatenate, ParamSpec, Self
 
+from cairngraph import _groups
 from cairngraph._calls import (
     access,
     arguments,
     claims,
     cluster,
+    provenance,
     reads,
     statements,
     transactions,
@@ -176,6 +178,11 @@ class AsyncGraphEngine(_AsyncGraph):
     ) -> None:
         routers = Routers(target, data_dir, tenant, api_key, tls_ca)
         super().__init__(Scope(routers, arguments.timeout(timeout_seconds)), AsyncTransport())
+        self.nodes = _groups.AsyncNodes(self._scope, self._run)
+        self.edges = _groups.AsyncEdges(self._scope, self._run)
+        self.agents = _groups.AsyncAgents(self._scope, self._run)
+        self.analytics = _groups.AsyncAnalytics(self._scope, self._run)
+        self.logging = _groups.AsyncLogging(self._scope, self._run)
 
     changes = _following(change_calls.changes)
     poll_changes = _method(change_calls.poll_changes)
@@ -194,6 +201,9 @@ class AsyncGraphEngine(_AsyncGraph):
     revoke_key = _method(access.revoke_key)
     set_tenant = _method(access.set_tenant)
     list_tenants = _method(access.list_tenants)
+    get_retention = _method(provenance.get_retention)
+    set_retention = _method(provenance.set_retention)
+    purge = _method(provenance.purge)
 
     def transaction(
         self,

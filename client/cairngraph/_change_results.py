@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Final, Literal
 
-from cairngraph._results import Edge, Node, _decode
+from cairngraph._results import Edge, Node, decode_map
 from cairngraph.v1 import change_service_pb2 as pb
 
 
@@ -89,7 +89,7 @@ class ChangeEvent:
     @cached_property
     def agent_metadata(self) -> dict[str, Any]:
         """What the writer said about itself."""
-        return _decode(self._message.agent_metadata)
+        return decode_map(self._message.agent_metadata)
 
     @property
     def key_id(self) -> str | None:

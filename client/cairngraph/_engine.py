@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Concatenate, ParamSpec, Self
 
+from cairngraph import _groups
 from cairngraph._calls import (
     access,
     arguments,
     claims,
     cluster,
+    provenance,
     reads,
     statements,
     transactions,
@@ -163,6 +165,11 @@ class GraphEngine(_Graph):
     ) -> None:
         routers = Routers(target, data_dir, tenant, api_key, tls_ca)
         super().__init__(Scope(routers, arguments.timeout(timeout_seconds)), BlockingTransport())
+        self.nodes = _groups.Nodes(self._scope, self._run)
+        self.edges = _groups.Edges(self._scope, self._run)
+        self.agents = _groups.Agents(self._scope, self._run)
+        self.analytics = _groups.Analytics(self._scope, self._run)
+        self.logging = _groups.Logging(self._scope, self._run)
         routers.current.locate()  # so that a directory that cannot be served is reported here
 
     changes = _following(change_calls.changes)
@@ -182,6 +189,9 @@ class GraphEngine(_Graph):
     revoke_key = _method(access.revoke_key)
     set_tenant = _method(access.set_tenant)
     list_tenants = _method(access.list_tenants)
+    get_retention = _method(provenance.get_retention)
+    set_retention = _method(provenance.set_retention)
+    purge = _method(provenance.purge)
 
     def transaction(
         self,

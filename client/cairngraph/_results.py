@@ -8,7 +8,7 @@ from cairngraph import _datetimes
 from cairngraph.errors import FailedPrecondition
 from cairngraph.temporal import Temporal
 from cairngraph.v1 import graph_pb2, graph_service_pb2, value_pb2
-from cairngraph.values import map_from_proto
+from cairngraph.values import from_proto, map_from_proto
 
 if TYPE_CHECKING:
     from google.protobuf.internal.containers import MessageMap
@@ -31,14 +31,14 @@ class _Entity(Generic[_Message]):
     def properties(self) -> dict[str, Any]:
         """The properties, in no particular order."""
         if self._properties is None:
-            self._properties = _decode(self._message.properties)
+            self._properties = decode_map(self._message.properties)
         return self._properties
 
     @property
     def agent_metadata(self) -> dict[str, Any]:
         """What the writer of this version said about itself."""
         if self._agent_metadata is None:
-            self._agent_metadata = _decode(self._message.agent_metadata)
+            self._agent_metadata = decode_map(self._message.agent_metadata)
         return self._agent_metadata
 
     @property
@@ -180,12 +180,16 @@ class Traversal:
         return f"Traversal(nodes={self.nodes!r}, edges={self.edges!r})"
 
 
-def _decode(proto_map: "MessageMap[str, value_pb2.Value]") -> dict[str, Any]:
+def decode_map(proto_map: "MessageMap[str, value_pb2.Value]") -> dict[str, Any]:
     values: dict[str, Any] = map_from_proto(proto_map)
     for name, value in values.items():
         if isinstance(value, _MAY_HOLD_TIMES):
             values[name] = _with_standard_times(value)
     return values
+
+
+def decode_value(message: value_pb2.Value) -> Any:
+    return _with_standard_times(from_proto(message))
 
 
 def _with_standard_times(value: object) -> object:

@@ -25,6 +25,7 @@ from cairngraph.v1 import change_service_pb2 as changes
 from cairngraph.v1 import claim_service_pb2 as claims
 from cairngraph.v1 import cluster_service_pb2 as cluster
 from cairngraph.v1 import graph_service_pb2 as graph
+from cairngraph.v1 import provenance_service_pb2 as provenance
 from cairngraph.v1.graph_pb2 import Filter, LabelSet, VectorColumn
 from cairngraph.v1.value_pb2 import Value
 
@@ -98,6 +99,11 @@ def beside_a_secret_consumer(scene):
     return changes.ListConsumersRequest()
 
 
+def after_a_report(scene):
+    scene.admin.logging.agent_error("filler", "KeyError", "classified")
+    return provenance.ListAgentErrorsRequest()
+
+
 TO_VAULT = {"source_ids": ["door"], "target_ids": ["vault"], "edge_types": ["LINK"]}
 NEAR_VAULT = VectorColumn(dimension=2, float32_le=struct.pack("<2f", 1, 0))
 READING = [access.Permission(name="node:read")]
@@ -140,6 +146,18 @@ TABLE = {
     "AcknowledgeChanges": Row(for_the_admins_consumer, Denied, NotFound),
     "ListConsumers": Row(beside_a_secret_consumer, Denied, OK),
     "DeleteConsumer": Row(of_the_admins_consumer, Denied, NotFound),
+
+    "GetHistory": Row(provenance.GetHistoryRequest(edge_id="door-vault"), Denied, NotFound),
+    "GetLedger": Row(provenance.GetLedgerRequest(node_id="vault"), Denied, NotFound),
+    "ListContributions": Row(provenance.ListContributionsRequest(agent_id="filler"), Denied, OK),
+    "ListAgents": Row(provenance.ListAgentsRequest(), Denied, OK),
+    "ReportAgentError": Row(
+        provenance.ReportAgentErrorRequest(agent_id="a", error_type="E"), Denied, OK
+    ),
+    "ListAgentErrors": Row(after_a_report, Denied, OK),
+    "GetRetention": Row(provenance.GetRetentionRequest(), Denied, OK),
+    "SetRetention": Row(provenance.SetRetentionRequest(retention_seconds=999), Denied, Denied),
+    "Purge": Row(provenance.PurgeRequest(node_id="door"), Denied, Denied),
 
     "CreateKey": Row(access.CreateKeyRequest(permissions=READING), Denied, Denied),
     "ListKeys": Row(access.ListKeysRequest(), Denied, OK),

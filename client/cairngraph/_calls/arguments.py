@@ -66,6 +66,13 @@ def timeout(seconds: object) -> float:
     )
 
 
+def limit(most: object) -> int:
+    """Return how many items of a list are wanted. None is more than any list has."""
+    if most == 0:
+        raise InvalidArgument("limit is at least 1, or None for all", field="limit")
+    return 2**63 if most is None else whole_number(most, "limit")
+
+
 def timestamp(as_of: object, field: str = "as_of") -> int:
     if isinstance(as_of, dt.datetime):
         as_of = _datetimes.from_standard(as_of)

@@ -8,6 +8,7 @@ from cairngraph.v1 import change_service_pb2 as _change_service_pb2
 from cairngraph.v1 import claim_service_pb2 as _claim_service_pb2
 from cairngraph.v1 import error_pb2 as _error_pb2
 from cairngraph.v1 import graph_service_pb2 as _graph_service_pb2
+from cairngraph.v1 import provenance_service_pb2 as _provenance_service_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -109,6 +110,15 @@ class Call(_message.Message):
     ACKNOWLEDGE_CHANGES_FIELD_NUMBER: _builtins.int
     LIST_CONSUMERS_FIELD_NUMBER: _builtins.int
     DELETE_CONSUMER_FIELD_NUMBER: _builtins.int
+    GET_HISTORY_FIELD_NUMBER: _builtins.int
+    GET_LEDGER_FIELD_NUMBER: _builtins.int
+    LIST_CONTRIBUTIONS_FIELD_NUMBER: _builtins.int
+    LIST_AGENTS_FIELD_NUMBER: _builtins.int
+    REPORT_AGENT_ERROR_FIELD_NUMBER: _builtins.int
+    LIST_AGENT_ERRORS_FIELD_NUMBER: _builtins.int
+    GET_RETENTION_FIELD_NUMBER: _builtins.int
+    SET_RETENTION_FIELD_NUMBER: _builtins.int
+    PURGE_FIELD_NUMBER: _builtins.int
     CREATE_KEY_FIELD_NUMBER: _builtins.int
     LIST_KEYS_FIELD_NUMBER: _builtins.int
     REVOKE_KEY_FIELD_NUMBER: _builtins.int
@@ -177,6 +187,24 @@ class Call(_message.Message):
     @_builtins.property
     def delete_consumer(self) -> _change_service_pb2.DeleteConsumerRequest: ...
     @_builtins.property
+    def get_history(self) -> _provenance_service_pb2.GetHistoryRequest: ...
+    @_builtins.property
+    def get_ledger(self) -> _provenance_service_pb2.GetLedgerRequest: ...
+    @_builtins.property
+    def list_contributions(self) -> _provenance_service_pb2.ListContributionsRequest: ...
+    @_builtins.property
+    def list_agents(self) -> _provenance_service_pb2.ListAgentsRequest: ...
+    @_builtins.property
+    def report_agent_error(self) -> _provenance_service_pb2.ReportAgentErrorRequest: ...
+    @_builtins.property
+    def list_agent_errors(self) -> _provenance_service_pb2.ListAgentErrorsRequest: ...
+    @_builtins.property
+    def get_retention(self) -> _provenance_service_pb2.GetRetentionRequest: ...
+    @_builtins.property
+    def set_retention(self) -> _provenance_service_pb2.SetRetentionRequest: ...
+    @_builtins.property
+    def purge(self) -> _provenance_service_pb2.PurgeRequest: ...
+    @_builtins.property
     def create_key(self) -> _access_service_pb2.CreateKeyRequest: ...
     @_builtins.property
     def list_keys(self) -> _access_service_pb2.ListKeysRequest: ...
@@ -225,6 +253,15 @@ class Call(_message.Message):
         acknowledge_changes: _change_service_pb2.AcknowledgeChangesRequest | None = ...,
         list_consumers: _change_service_pb2.ListConsumersRequest | None = ...,
         delete_consumer: _change_service_pb2.DeleteConsumerRequest | None = ...,
+        get_history: _provenance_service_pb2.GetHistoryRequest | None = ...,
+        get_ledger: _provenance_service_pb2.GetLedgerRequest | None = ...,
+        list_contributions: _provenance_service_pb2.ListContributionsRequest | None = ...,
+        list_agents: _provenance_service_pb2.ListAgentsRequest | None = ...,
+        report_agent_error: _provenance_service_pb2.ReportAgentErrorRequest | None = ...,
+        list_agent_errors: _provenance_service_pb2.ListAgentErrorsRequest | None = ...,
+        get_retention: _provenance_service_pb2.GetRetentionRequest | None = ...,
+        set_retention: _provenance_service_pb2.SetRetentionRequest | None = ...,
+        purge: _provenance_service_pb2.PurgeRequest | None = ...,
         create_key: _access_service_pb2.CreateKeyRequest | None = ...,
         list_keys: _access_service_pb2.ListKeysRequest | None = ...,
         revoke_key: _access_service_pb2.RevokeKeyRequest | None = ...,
@@ -235,11 +272,11 @@ class Call(_message.Message):
         release_claim: _claim_service_pb2.ReleaseClaimRequest | None = ...,
         complete_claim: _claim_service_pb2.CompleteClaimRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "list_consumers", b"list_consumers", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_history", b"get_history", "get_ledger", b"get_ledger", "get_node", b"get_node", "get_retention", b"get_retention", "list_agent_errors", b"list_agent_errors", "list_agents", b"list_agents", "list_consumers", b"list_consumers", "list_contributions", b"list_contributions", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "purge", b"purge", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "report_agent_error", b"report_agent_error", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_retention", b"set_retention", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "list_consumers", b"list_consumers", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_history", b"get_history", "get_ledger", b"get_ledger", "get_node", b"get_node", "get_retention", b"get_retention", "id", b"id", "list_agent_errors", b"list_agent_errors", "list_agents", b"list_agents", "list_consumers", b"list_consumers", "list_contributions", b"list_contributions", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "purge", b"purge", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "report_agent_error", b"report_agent_error", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_retention", b"set_retention", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "stream_changes", "poll_changes", "create_consumer", "acknowledge_changes", "list_consumers", "delete_consumer", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "stream_changes", "poll_changes", "create_consumer", "acknowledge_changes", "list_consumers", "delete_consumer", "get_history", "get_ledger", "list_contributions", "list_agents", "report_agent_error", "list_agent_errors", "get_retention", "set_retention", "purge", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -279,6 +316,15 @@ class Reply(_message.Message):
     ACKNOWLEDGE_CHANGES_FIELD_NUMBER: _builtins.int
     LIST_CONSUMERS_FIELD_NUMBER: _builtins.int
     DELETE_CONSUMER_FIELD_NUMBER: _builtins.int
+    GET_HISTORY_FIELD_NUMBER: _builtins.int
+    GET_LEDGER_FIELD_NUMBER: _builtins.int
+    LIST_CONTRIBUTIONS_FIELD_NUMBER: _builtins.int
+    LIST_AGENTS_FIELD_NUMBER: _builtins.int
+    REPORT_AGENT_ERROR_FIELD_NUMBER: _builtins.int
+    LIST_AGENT_ERRORS_FIELD_NUMBER: _builtins.int
+    GET_RETENTION_FIELD_NUMBER: _builtins.int
+    SET_RETENTION_FIELD_NUMBER: _builtins.int
+    PURGE_FIELD_NUMBER: _builtins.int
     CREATE_KEY_FIELD_NUMBER: _builtins.int
     LIST_KEYS_FIELD_NUMBER: _builtins.int
     REVOKE_KEY_FIELD_NUMBER: _builtins.int
@@ -344,6 +390,24 @@ class Reply(_message.Message):
     @_builtins.property
     def delete_consumer(self) -> _change_service_pb2.DeleteConsumerResponse: ...
     @_builtins.property
+    def get_history(self) -> _provenance_service_pb2.GetHistoryResponse: ...
+    @_builtins.property
+    def get_ledger(self) -> _provenance_service_pb2.GetLedgerResponse: ...
+    @_builtins.property
+    def list_contributions(self) -> _provenance_service_pb2.ListContributionsResponse: ...
+    @_builtins.property
+    def list_agents(self) -> _provenance_service_pb2.ListAgentsResponse: ...
+    @_builtins.property
+    def report_agent_error(self) -> _provenance_service_pb2.ReportAgentErrorResponse: ...
+    @_builtins.property
+    def list_agent_errors(self) -> _provenance_service_pb2.ListAgentErrorsResponse: ...
+    @_builtins.property
+    def get_retention(self) -> _provenance_service_pb2.GetRetentionResponse: ...
+    @_builtins.property
+    def set_retention(self) -> _provenance_service_pb2.SetRetentionResponse: ...
+    @_builtins.property
+    def purge(self) -> _provenance_service_pb2.PurgeResponse: ...
+    @_builtins.property
     def create_key(self) -> _access_service_pb2.CreateKeyResponse: ...
     @_builtins.property
     def list_keys(self) -> _access_service_pb2.ListKeysResponse: ...
@@ -392,6 +456,15 @@ class Reply(_message.Message):
         acknowledge_changes: _change_service_pb2.AcknowledgeChangesResponse | None = ...,
         list_consumers: _change_service_pb2.ListConsumersResponse | None = ...,
         delete_consumer: _change_service_pb2.DeleteConsumerResponse | None = ...,
+        get_history: _provenance_service_pb2.GetHistoryResponse | None = ...,
+        get_ledger: _provenance_service_pb2.GetLedgerResponse | None = ...,
+        list_contributions: _provenance_service_pb2.ListContributionsResponse | None = ...,
+        list_agents: _provenance_service_pb2.ListAgentsResponse | None = ...,
+        report_agent_error: _provenance_service_pb2.ReportAgentErrorResponse | None = ...,
+        list_agent_errors: _provenance_service_pb2.ListAgentErrorsResponse | None = ...,
+        get_retention: _provenance_service_pb2.GetRetentionResponse | None = ...,
+        set_retention: _provenance_service_pb2.SetRetentionResponse | None = ...,
+        purge: _provenance_service_pb2.PurgeResponse | None = ...,
         create_key: _access_service_pb2.CreateKeyResponse | None = ...,
         list_keys: _access_service_pb2.ListKeysResponse | None = ...,
         revoke_key: _access_service_pb2.RevokeKeyResponse | None = ...,
@@ -402,11 +475,11 @@ class Reply(_message.Message):
         release_claim: _claim_service_pb2.ReleaseClaimResponse | None = ...,
         complete_claim: _claim_service_pb2.CompleteClaimResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "list_consumers", b"list_consumers", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_history", b"get_history", "get_ledger", b"get_ledger", "get_node", b"get_node", "get_retention", b"get_retention", "list_agent_errors", b"list_agent_errors", "list_agents", b"list_agents", "list_consumers", b"list_consumers", "list_contributions", b"list_contributions", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "purge", b"purge", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "report_agent_error", b"report_agent_error", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_retention", b"set_retention", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_node", b"get_node", "id", b"id", "list_consumers", b"list_consumers", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "more", b"more", "poll_changes", b"poll_changes", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_history", b"get_history", "get_ledger", b"get_ledger", "get_node", b"get_node", "get_retention", b"get_retention", "id", b"id", "list_agent_errors", b"list_agent_errors", "list_agents", b"list_agents", "list_consumers", b"list_consumers", "list_contributions", b"list_contributions", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "more", b"more", "poll_changes", b"poll_changes", "purge", b"purge", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "report_agent_error", b"report_agent_error", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_retention", b"set_retention", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "stream_changes", "poll_changes", "create_consumer", "acknowledge_changes", "list_consumers", "delete_consumer", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "stream_changes", "poll_changes", "create_consumer", "acknowledge_changes", "list_consumers", "delete_consumer", "get_history", "get_ledger", "list_contributions", "list_agents", "report_agent_error", "list_agent_errors", "get_retention", "set_retention", "purge", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 

@@ -21,6 +21,7 @@ from cairngraph.v1 import (
     claim_service_pb2,
     cluster_service_pb2,
     graph_service_pb2,
+    provenance_service_pb2,
 )
 from cairngraph_core.rpc.server import as_reportable
 from cairngraph_router.access.credentials import Credentials
@@ -33,6 +34,7 @@ from cairngraph_router.operations import (
     cluster,
     cypher,
     entities,
+    provenance,
     queries,
     transactions,
 )
@@ -46,6 +48,7 @@ _FUNCTIONS: Final = {
     change_service_pb2: (changes,),
     cluster_service_pb2: (backups, cluster),
     graph_service_pb2: (cypher, entities, queries, transactions),
+    provenance_service_pb2: (provenance,),
 }
 # No rate limit applies to these, so that a tenant's flood cannot keep anyone from ending it.
 _UNMETERED: Final = (access_service_pb2.DESCRIPTOR, cluster_service_pb2.DESCRIPTOR)

@@ -42,6 +42,7 @@ class Buffer:
         self.dimensions: dict[str, int] = {}  # of the embeddings written, by label
         self.edit_schema: Callable[[Schema], None] | None = None  # is given a copy to change
         self.backfill: Backfill = {}
+        self.add_to_parts: Callable[[Callable[[int], Part], int], None] | None = None  # as `fill`
         self.edges_by_source = Lookup(self.edges, attrgetter("source_id"))
         self.edges_by_target = Lookup(self.edges, attrgetter("target_id"))
         self._nodes_by_value: dict[Path, Lookup[NodeRecord]] = {}
@@ -144,6 +145,8 @@ class Buffer:
             fill_entries(schema, self.nodes, self.backfill, part_of, shard_count)
         if self.edges:
             _fill(self.edges, lambda shard: part_of(shard).edges, _edge_slots, shard_count)
+        if self.add_to_parts:
+            self.add_to_parts(part_of, shard_count)
 
 
 def dimensions_of(schema: Schema) -> dict[str, int]:

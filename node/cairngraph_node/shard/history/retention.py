@@ -109,16 +109,19 @@ class Retention:
     def due_times(self) -> list[tuple[str, int]]:
         """Return each tenant that will have something to forget, and from when."""
         held_until = max(self._holds.until.values(), default=0)
-        return [
-            (tenant, max(oldest + seconds * 10**9, held_until))
-            for tenant, oldest in self._oldest.items()
-            if (seconds := self.seconds(tenant))
-        ]
+        due = ((tenant, self._due_time(tenant, at)) for tenant, at in self._oldest.items())
+        return [(tenant, max(at, held_until)) for tenant, at in due if at < keys.LATEST]
+
+    def _due_time(self, tenant: str, changed_at: int) -> int:
+        if changed_at <= self.horizon(tenant):  # nobody can read it, whatever the setting is now
+            return 0
+        seconds = self.seconds(tenant)
+        return changed_at + seconds * 10**9 if seconds else keys.LATEST
 
     def forget(self, command: ForgetCommand, batch: Batch) -> bool:
         """Return whether there may be more to forget."""
-        tenant, seconds = command.tenant, self.seconds(command.tenant)
-        if not seconds or any(until > command.now for until in self._holds.until.values()):
+        tenant = command.tenant
+        if any(until > command.now for until in self._holds.until.values()):
             return False
         self._holds.until.clear()
         self._oldest.pop(tenant, None)
@@ -127,7 +130,7 @@ class Retention:
         for key, _ in self._store.scan(prefix, keys.after(prefix)):
             rest = key[len(prefix) :]
             at, kind, entity_id = int.from_bytes(rest[:8]), rest[8:9], rest[9:].decode()
-            if removal.is_full or at + seconds * 10**9 > command.now:
+            if removal.is_full or self._due_time(tenant, at) > command.now:
                 self._oldest[tenant] = at
                 break
             if self._forget_before(keys.entity(kind, tenant, entity_id), at, removal):
