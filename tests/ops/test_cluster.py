@@ -27,7 +27,8 @@ def children_of(pid):
 def test_status_as_json_and_as_tables(cluster):
     status = cluster_status(cluster.target)
     assert set(status) == {"nodes", "shards", "settled"}
-    assert [set(node) for node in status["nodes"]] == [{"id", "address", "pid", "up"}] * 3
+    node_fields = {"id", "address", "pid", "up", "draining"}
+    assert [set(node) for node in status["nodes"]] == [node_fields] * 3
     assert [set(shard) for shard in status["shards"]] == [{"id", "leader", "replicas"}] * 4
     assert all(sorted(shard["replicas"]) == [1, 2, 3] for shard in status["shards"])
     tables = cairngraph("cluster", "status", "--at", cluster.data).stdout
