@@ -75,3 +75,12 @@ def test_a_limited_key_has_only_its_own_consumers(admin, holder):
         other.changes(consumer="mine")
     with pytest.raises(errors.AlreadyExists):
         other.create_consumer("mine", exist_ok=True)
+
+
+def test_a_limited_key_hears_only_of_purges_that_concern_it(admin, holder):
+    admin.add_node("door", ["Open"])
+    admin.add_node("vault", ["Secret"])
+    admin.add_edge("door", "vault", "LINK")
+    admin.purge(node_id="vault")
+    admin.purge(node_id="door")
+    assert story(poll_all(holder(READS, labels="Open"))[0]) == [("node_deleted", "door")]

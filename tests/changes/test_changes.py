@@ -367,3 +367,38 @@ def test_a_bus_brings_several_tenants_together(server, tenant):
                 assert [(await anext(own)).entity_id for _ in "12"] == ["plain", "ours"]
 
     asyncio.run(main())
+
+
+def test_a_cursor_behind_retention_is_an_explicit_error(engine):
+    engine.add_node("a", properties={"n": 0})
+    old = engine.create_consumer("sleeper").cursor
+    engine.update_node("a", {"n": 1})
+    (missed,) = engine.poll_changes(old).events
+    engine.set_retention(1)
+    eventually(lambda: engine.get_retention().horizon)
+    engine.add_node("b")
+    for read in (engine.changes, engine.poll_changes):
+        for start in ({"cursor": old}, {"consumer": "sleeper"}, {"after": 1}):
+            with pytest.raises(errors.FailedPrecondition, match="expired"):
+                read(**start)
+    kept, cursor = poll_all(engine)
+    assert story(kept) == [("node_added", "b")]
+    assert poll_all(engine, after=missed.commit_timestamp)[0] == kept
+    engine.acknowledge("sleeper", cursor)
+    assert engine.poll_changes(consumer="sleeper").events == []
+
+
+def test_a_purge_is_a_deletion_without_data_and_takes_earlier_events_with_it(engine):
+    with engine.changes(labels="Person", edge_types="KNOWS") as stream:
+        engine.add_nodes(["ada", "bob"], ["Person"], {"secret": ["a", "b"]})
+        engine.add_edge("ada", "bob", "KNOWS", edge_id="knows")
+        take(stream, 3)
+        engine.purge(node_id="ada")
+        with engine.changes(from_start=True) as replay:
+            first, *replayed = take(replay, 3)
+        purged = take(stream, 2)
+    assert story(purged) == [("edge_deleted", "knows"), ("node_deleted", "ada")]
+    assert [(event.purged, event.before) for event in purged] == [(True, None)] * 2
+    assert purged[1].data == {"properties": {}, "before": None, "labels": []}
+    assert (first.entity_id, first.last_in_transaction, replayed) == ("bob", True, purged)
+    assert poll_all(engine, labels="Other")[0] == []
