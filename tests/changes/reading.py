@@ -1,9 +1,6 @@
 """Ways to read changes, for the tests."""
 
-import re
 from itertools import islice
-
-from harness import http_get
 
 
 def poll_all(engine, cursor=None, **options):
@@ -23,8 +20,3 @@ def take(stream, count):
 
 def story(events):
     return [(event.event_type, event.entity_id) for event in events]
-
-
-def metric(deployment, name):
-    text = http_get(deployment.http_address, "/metrics")[1]
-    return float(re.search(rf"^{name} (.*)", text, re.M)[1])

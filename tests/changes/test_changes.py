@@ -12,8 +12,8 @@ from cairngraph import AsyncGraphEngine, GraphEngine, errors, limits
 from cairngraph.cdc import CDCEmitter, EventBus, EventType
 from cairngraph.v1 import change_service_pb2 as pb
 from cairngraph.v1.change_service_pb2_grpc import ChangeServiceStub
-from changes.reading import metric, poll_all, story, take
-from harness import calls_in_flight, eventually
+from changes.reading import poll_all, story, take
+from harness import calls_in_flight, eventually, metric
 
 
 def test_an_event_has_both_images_and_says_who_wrote_it(engine, tenant):

@@ -8,7 +8,7 @@ import pytest
 
 from cairngraph import AsyncGraphEngine, GraphEngine, errors
 from cairngraph.workers import work, work_async
-from harness import calls_in_flight, eventually
+from harness import eventually, metric
 
 NEW = {"node_type": "Task", "status": "new"}
 DONE = {"status": "done"}
@@ -82,7 +82,7 @@ def test_a_waiting_claim_hears_of_a_write_a_release_and_an_expiry(engine, deploy
 
         def claim_after(event):
             waiting = pool.submit(engine.claim, NEW, 600, wait_seconds=120)
-            eventually(lambda: calls_in_flight(deployment) == 1)
+            eventually(lambda: metric(deployment, "cairngraph_calls_standing") == 1)
             event()
             return waiting.result()
 

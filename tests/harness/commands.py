@@ -40,10 +40,15 @@ def http_get(address, path):
         connection.close()
 
 
+def metric(deployment, name):
+    """Return one of the router's metrics."""
+    metrics = http_get(deployment.http_address, "/metrics")[1]
+    return float(re.search(rf"^{name} (.*)", metrics, re.M)[1])
+
+
 def calls_in_flight(deployment):
     """Return how many calls the router is working on."""
-    metrics = http_get(deployment.http_address, "/metrics")[1]
-    return float(re.search(r"^cairngraph_calls_in_flight (.*)", metrics, re.M)[1])
+    return metric(deployment, "cairngraph_calls_in_flight")
 
 
 def is_running(pid):

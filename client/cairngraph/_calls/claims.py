@@ -5,18 +5,16 @@ import numbers
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any
 
 from cairngraph._calls import arguments, transactions
 from cairngraph._calls.effects import Steps
 from cairngraph._calls.filters import Filters, fill_filter
 from cairngraph._calls.scope import Scope, new_request_id
 from cairngraph.errors import InvalidArgument
-from cairngraph.limits import CLAIM_ERROR_MAX_CHARACTERS, LEASE_MAX_SECONDS
+from cairngraph.limits import CLAIM_ERROR_MAX_CHARACTERS, CLAIM_MAX_WAIT_SECONDS, LEASE_MAX_SECONDS
 from cairngraph.v1.claim_service_pb2 import ClaimNodeResponse
 from cairngraph.v1.session_service_pb2 import Call
-
-_WAIT_SLICE_SECONDS: Final = 3  # less than a router gives its calls when it stops
 
 
 @dataclass(slots=True)
@@ -52,7 +50,7 @@ def claim(
     request.request_id = new_request_id()
     until = time.monotonic() + _seconds(wait_seconds, "wait_seconds", math.inf)
     while True:
-        waits = max(0, min(until - time.monotonic(), _WAIT_SLICE_SECONDS))
+        waits = max(0, min(until - time.monotonic(), CLAIM_MAX_WAIT_SECONDS))
         request.wait_milliseconds = math.ceil(1000 * waits)
         attempt = yield from scope.delivery(call, scope.timeout(timeout_seconds) + waits).run()
         if (grant := attempt.replies[0].claim_node).HasField("claim"):

@@ -44,7 +44,9 @@ async def claim_node(context: Context, request: pb.ClaimNodeRequest) -> pb.Claim
     )
     taking = TakeLeaseRequest(filter=wanted, command=command)
     until_ns = router.host.clock.monotonic_ns() + wait_ns
-    while taken := await take_lease(router.host, router.directory, taking, until_ns):
+    while taken := await take_lease(
+        router.host, router.directory, router.admission, taking, until_ns
+    ):
         lease, record = taken.lease, taken.node_record
         claim = pb.ClaimKey(node_id=taken.node_id, token=lease.token)
         if lease.attempt > lease.max_attempts:  # its last claimant died, and released nothing

@@ -16,6 +16,7 @@ from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.host import Host
 from cairngraph_core.model.slots import shard_of, slot_of
 from cairngraph_core.tasks import Backoff
+from cairngraph_router.admission import Admission
 
 # On a busy shard there is always news, and these pace the searches that it causes.
 _PAUSE_FIRST_SECONDS: Final = 0.004
@@ -29,7 +30,7 @@ async def change_lease(directory: Directory, command: LeaseCommand) -> Lease:
 
 
 async def take_lease(
-    host: Host, directory: Directory, request: TakeLeaseRequest, until_ns: int
+    host: Host, directory: Directory, admission: Admission, request: TakeLeaseRequest, until_ns: int
 ) -> TakeLeaseResponse | None:
     """Ask each shard in turn, and again whenever there is news, until a monotonic time.
 
@@ -50,7 +51,8 @@ async def take_lease(
             left_ns = until_ns - host.clock.monotonic_ns()
             if left_ns <= 0:
                 return None
-            await _await_news(directory, refusals, left_ns)
+            async with admission.standing():
+                await _await_news(directory, refusals, left_ns)
         await backoff.wait()
 
 
