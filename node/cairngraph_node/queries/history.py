@@ -97,8 +97,7 @@ async def _fill(commit: Commit, record: keys.CommitRecord, shard: Shard, pacer: 
         for entry_id in record.unique_ids:
             if holder := read(keys.UNIQUE, commit.tenant, entry_id, commit.timestamp)[1]:
                 entries.claimed.add(id=entry_id, node_id=holder.decode())
-            else:
-                _, holder = read(keys.UNIQUE, commit.tenant, entry_id, commit.timestamp - 1)
+            elif holder := read(keys.UNIQUE, commit.tenant, entry_id, commit.timestamp - 1)[1]:
                 entries.released.add(id=entry_id, node_id=holder.decode())
             await pacer.count_read()
 

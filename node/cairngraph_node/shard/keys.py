@@ -11,6 +11,8 @@
                                                                a Contribution; "~" inverts the bits
     FF FF   "H" tenant                                         its horizon and its last purge
     FF FF   "I"                                                a count of removals, and the holds
+    FF FF   "K" timestamp(8)                                   strikes(4) left before a rewrite
+    FF FF   "K" timestamp(8) kind(1) id                        empty: struck from that commit
     FF FF   "L" tenant NUL node id                             a Lease
     FF FF   "O" tenant NUL timestamp(8) kind(1) id             empty: a change replaced a version
     FF FF   "P" attempt id                                     a PrepareCommand that is open
@@ -40,6 +42,7 @@ ERASURES: Final = GROUP_KEYS + b"E"
 CONTRIBUTIONS: Final = GROUP_KEYS + b"G"
 HORIZONS: Final = GROUP_KEYS + b"H"
 HOLDS: Final = GROUP_KEYS + b"I"
+STRIKES: Final = GROUP_KEYS + b"K"
 SUCCESSIONS: Final = GROUP_KEYS + b"O"
 LEASES: Final = GROUP_KEYS + b"L"
 PREPARES: Final = GROUP_KEYS + b"P"

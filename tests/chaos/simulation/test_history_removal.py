@@ -194,3 +194,40 @@ def test_a_backup_holds_retention_still_and_gives_way_to_a_purge(play, monkeypat
             await backing_up
 
     play(story, shards=2)
+
+
+def test_the_record_of_a_bulk_write_goes_by_halves(play, monkeypatch):
+    monkeypatch.setattr(removal, "_SHORT_RECORD_MAX_IDS", 4)
+    ids = [f"n{number}" for number in range(40)]
+
+    async def delete(cluster, some):
+        await cluster.client().query("MATCH (n) WHERE elementId(n) IN $ids DELETE n", {"ids": some})
+        await until(lambda: not under(cluster, keys.SUCCESSIONS), 60)
+
+    async def back_up(cluster):
+        client = cluster.client()
+        await client.set_retention(1)
+        await client.query("CREATE CONSTRAINT FOR (p:P) REQUIRE p.mail IS UNIQUE")
+        await client.add_nodes(ids, "P", {"mail": ids})
+        whole = set(under(cluster, keys.COMMITS))
+        await delete(cluster, ids[:3])
+        assert under(cluster, keys.STRIKES) and set(under(cluster, keys.COMMITS)) == whole
+        await client.purge(ids[3])
+        await delete(cluster, ids[4:7])
+        saved = await call(cluster, "backup", pb.BackupRequest()), await picture(client)
+        await delete(cluster, ids[7:])
+        assert not under(cluster, keys.STRIKES)
+        assert all(keys.decode_commit(value).marks for _, value in under(cluster, keys.COMMITS))
+        return saved
+
+    async def restore(cluster):
+        async def requests():
+            for part in parts:
+                yield pb.RestoreRequest(data=part.data)
+
+        await call(cluster, "restore", requests())
+        assert await picture(cluster.client()) == expected
+        assert len({key for key, _ in stored(cluster) if key[2:3] == keys.UNIQUE}) == len(expected)
+
+    parts, expected = play(back_up, shards=1)
+    play(restore, shards=2)

@@ -4,7 +4,7 @@
 `retention` removes what was replaced long enough ago, and `erasure` carries out purges. Both work
 in commands of a bounded size, which the leader's `sweeper` proposes, so replicas remove the same.
 
-Both go through `removal`, which keeps one invariant: a version is listed in its commit's record and
-in the indexes for exactly as long as it exists. A record that lists nothing goes too. What is left
-is therefore always a sequence of commits that gives the present graph, which is what a backup is.
+Both go through `removal`, which keeps one invariant: while a version exists, it is in the indexes
+and its commit's record lists it. A record goes with its last version. What is left is therefore
+always a sequence of commits that gives the present graph, which is what a backup is.
 """

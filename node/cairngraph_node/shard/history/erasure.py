@@ -55,7 +55,7 @@ class _Step:
         self._tenant, self._erasure, self._start = pending.tenant, pending.erasure, pending.next_key
         self._purged_at = at
         self._slots = slots_of(versions.shard, versions.graphs.shard_count)
-        self._removal = Removal(store, pending.tenant, batch)
+        self._removal = Removal(store, pending.tenant, batch, may_defer=False)
         self._edges: list[tuple[str, EdgeHead]] = []
 
     def take(self) -> bytes:

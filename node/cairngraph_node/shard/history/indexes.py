@@ -69,12 +69,12 @@ def decode_record(kind: bytes, record: bytes) -> Record:
 
 
 def author_of(
-    kind: bytes, entity_id: str, record: bytes, commit: keys.CommitRecord
+    kind: bytes, entity_id: str, record: bytes, commit: keys.CommitRecord | None
 ) -> Agent | None:
-    """Return the agent under which a version is indexed. An empty record is a deletion."""
+    """Return the agent under which a version is indexed. Only a deletion needs its commit."""
     if record:
         return agent_in(decode_record(kind, record).agent_metadata) if _AGENT_ID in record else None
-    metadata = commit.deleter_of(kind, entity_id)
+    metadata = commit.deleter_of(kind, entity_id) if commit else b""
     return agent_in(decode_metadata(metadata)) if _AGENT_ID in metadata else None
 
 

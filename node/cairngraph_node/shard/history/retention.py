@@ -125,8 +125,8 @@ class Retention:
             return False
         self._holds.until.clear()
         self._oldest.pop(tenant, None)
-        prefix, removal = indexes.successions_in(tenant), Removal(self._store, tenant, batch)
-        horizon = 0
+        removal = Removal(self._store, tenant, batch, may_defer=True)
+        prefix, horizon = indexes.successions_in(tenant), 0
         for key, _ in self._store.scan(prefix, keys.after(prefix)):
             rest = key[len(prefix) :]
             at, kind, entity_id = int.from_bytes(rest[:8]), rest[8:9], rest[9:].decode()
