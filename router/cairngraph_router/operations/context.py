@@ -111,5 +111,5 @@ class Context:
                 return response
             response = (await statement(opened.transaction, metadata or opened.agent_metadata))(0)
             if options.request_id:
-                opened.answers[options.request_id] = (payload_hash, response)
+                opened.remember(options.request_id, payload_hash, response)
             return response

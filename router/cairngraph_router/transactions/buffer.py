@@ -46,12 +46,12 @@ class Buffer:
         self.edges_by_source = Lookup(self.edges, attrgetter("source_id"))
         self.edges_by_target = Lookup(self.edges, attrgetter("target_id"))
         self._nodes_by_value: dict[Path, Lookup[NodeRecord]] = {}
-        self._reads = self._writes = self._bytes = 0
+        self._reads = self._writes = self._bytes = self._scan_bytes = 0
 
     @property
     def size_bytes(self) -> int:
         """About how much it holds."""
-        return self._bytes + _ENTRY_BYTES * (self._reads + self._writes)
+        return self._bytes + self._scan_bytes + _ENTRY_BYTES * (self._reads + self._writes)
 
     def nodes_by_value(self, path: Path) -> Lookup[NodeRecord]:
         """Return the lookup whose keys are the `index_key` of what nodes have at `path`."""
@@ -65,29 +65,36 @@ class Buffer:
     def savepoint(self) -> Iterator[None]:
         """Undo the block's writes if it raises. What it read stays noted: the error shows it."""
         nodes, edges = self.nodes, self.edges
-        outermost = nodes.journal is None
-        nodes.journal, edges.journal = nodes.journal or [], edges.journal or []
-        node_count, edge_count = len(nodes.journal), len(edges.journal)
+        assert nodes.journal is None, "savepoints do not nest"
+        nodes.journal, edges.journal = {}, {}
         conditions = [(ids, len(ids)) for ids in (nodes.absent, edges.absent, self.present_nodes)]
         totals = dict(self.dimensions), self._writes, self._bytes
         try:
             yield
         except BaseException:
-            nodes.undo(node_count)
-            edges.undo(edge_count)
+            nodes.undo()
+            edges.undo()
             for ids, count in conditions:
                 while len(ids) > count:
                     ids.popitem()
             self.dimensions, self._writes, self._bytes = totals
             raise
         finally:
-            if outermost:
-                nodes.journal = edges.journal = None
+            nodes.journal = edges.journal = None
 
     def charge_reads(self, count: int) -> None:
         if self._reads + count > TRANSACTION_MAX_READS:
             raise _too_large(f"reads at most {TRANSACTION_MAX_READS:,} nodes and edges")
         self._reads += count
+
+    def note_scan(self, wanted: Filter) -> None:
+        if (key := wanted.SerializeToString()) in self.scans:
+            return
+        if self._scan_bytes + len(key) > TRANSACTION_MAX_BYTES:
+            raise _too_large(f"searches for at most {TRANSACTION_MAX_BYTES >> 20} MiB of values")
+        self.charge_reads(1)
+        self._scan_bytes += len(key)
+        self.scans[key] = wanted
 
     def charge_writes(self, count: int, size: int = 0) -> None:
         if self._writes + count > TRANSACTION_MAX_WRITES:

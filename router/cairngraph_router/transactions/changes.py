@@ -13,7 +13,6 @@ Ids = dict[str, None]  # a set that keeps its order, so that the same input give
 class _Before(Generic[R]):
     """What was held under an id before a write to it."""
 
-    id: str
     deleted: Version[R] | None
     created: Version[R] | None
     updated: Version[R] | None
@@ -32,7 +31,7 @@ class Changes(Generic[R]):
     stored: dict[str, Version[R]] = field(default_factory=dict)  # before the first write to each
     deleters: dict[str, bytes] = field(default_factory=dict)  # encoded agent metadata, by id
     put_ids: list[str] = field(default_factory=list)  # one for each version it has held; only grows
-    journal: list[_Before[R]] | None = None  # kept while a savepoint is open
+    journal: dict[str, _Before[R]] | None = None  # while a savepoint is open, as it found them
 
     def __bool__(self) -> bool:
         return bool(self.deleted or self.created or self.updated)
@@ -71,27 +70,28 @@ class Changes(Generic[R]):
             else:
                 self.deleters.pop(version.id, None)  # from a deletion that was undone
 
-    def undo(self, journal_length: int) -> None:
-        """Take back the writes made since the journal was that long."""
-        while self.journal and len(self.journal) > journal_length:
-            before = self.journal.pop()
+    def undo(self) -> None:
+        """Take back the writes in the journal."""
+        while self.journal:
+            entity_id, before = self.journal.popitem()
             for versions, version in (
                 (self.deleted, before.deleted),
                 (self.created, before.created),
                 (self.updated, before.updated),
             ):
                 if version:
-                    versions[before.id] = version
+                    versions[entity_id] = version
                 else:
-                    versions.pop(before.id, None)
-            self.put_ids.append(before.id)
+                    versions.pop(entity_id, None)
+            self.put_ids.append(entity_id)
 
     def _remember(self, ids: Iterable[str]) -> None:
         if self.journal is not None:
-            self.journal += [
-                _Before(i, self.deleted.get(i), self.created.get(i), self.updated.get(i))
+            self.journal |= {
+                i: _Before(self.deleted.get(i), self.created.get(i), self.updated.get(i))
                 for i in ids
-            ]
+                if i not in self.journal
+            }
 
 
 class Lookup(Generic[R]):

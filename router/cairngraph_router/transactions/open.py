@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Final
 
+from google.protobuf.message import Message
+
 from cairngraph.errors import Conflict, Overloaded, PermissionDenied
 from cairngraph.limits import (
     OPEN_TRANSACTIONS_MAX,
@@ -30,6 +32,13 @@ class OpenTransaction:
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)  # its calls run one at a time
     # Payload hashes and responses by request id, so that a repeated write is not made twice.
     answers: dict[str, tuple[bytes, Any]] = field(default_factory=dict)
+    answer_bytes: int = 0
+
+    def remember(self, request_id: str, payload_hash: bytes, response: Any) -> None:
+        """Keep a response, which is a message or the list of a stream's."""
+        self.answers[request_id] = payload_hash, response
+        parts = response if isinstance(response, list) else [response]
+        self.answer_bytes += sum([part.ByteSize() for part in parts if isinstance(part, Message)])
 
 
 class OpenTransactions:
@@ -78,7 +87,8 @@ class OpenTransactions:
                 yield opened
             finally:
                 opened.used_at_ns = self._host.clock.monotonic_ns()
-                growth = opened.transaction.buffer.size_bytes - opened.size_bytes
+                held_bytes = opened.transaction.buffer.size_bytes + opened.answer_bytes
+                growth = held_bytes - opened.size_bytes
                 opened.size_bytes += growth
                 self._size_bytes += growth
                 # Making it wait could stall them all, each holding what the others need.

@@ -319,10 +319,8 @@ def _select(
 
 
 def _note_scan(transaction: Transaction, wanted: Filter) -> None:
-    buffer = transaction.buffer
-    if transaction.notes_reads and (key := wanted.SerializeToString()) not in buffer.scans:
-        buffer.charge_reads(1)
-        buffer.scans[key] = wanted
+    if transaction.notes_reads:
+        transaction.buffer.note_scan(wanted)
 
 
 def _note_all_edges(transaction: Transaction, step: Step) -> None:
