@@ -144,3 +144,33 @@ def test_what_is_past_a_limit_is_refused(graph, statement, words):
 def test_what_is_just_within_the_limits_runs(graph, statement, expected):
     assert table(graph, statement) == [(expected,)]
     assert graph.query(f"EXPLAIN {statement}").plan
+
+
+@pytest.mark.parametrize("verb", ["CREATE", "MERGE"])
+def test_a_value_counts_for_each_row_that_is_to_store_it(graph, verb):
+    statement = f"UNWIND range(1, 100) AS i {verb} ({{text: $text}})"
+    error = refusal(graph, statement, {"text": ["x" * MIB]}, memory_limit_bytes=8 * MIB)
+    assert error.query.code == "MemoryLimitExceeded"
+
+
+def test_the_values_that_a_writing_statement_searches_for_are_bounded(graph):
+    statement = "UNWIND range(1, 40) AS i CALL (i) { MATCH (n {text: $text + i}) DELETE n }"
+    error = refusal(graph, statement, {"text": "x" * MIB})
+    assert isinstance(error, errors.ResourceExhausted)
+    assert "32 MiB of values" in error.message
+
+
+def test_the_answers_that_an_open_transaction_keeps_are_bounded(graph):
+    statement = "CREATE () WITH 1 AS one UNWIND range(1, 60) AS i RETURN $text"
+    with pytest.raises(errors.Conflict, match="256 MiB"), graph.transaction() as tx:
+        for _ in range(5):
+            tx.query(statement, {"text": "x" * MIB})
+
+
+def test_a_list_counts_once_however_many_nested_writes_use_it(graph):
+    statement = """
+        WITH range(1, 15000) AS xs
+        FOREACH (a IN [xs[0]] | FOREACH (b IN [xs[1]] | CREATE (:N {i: a + b + xs[2]})))
+    """
+    graph.query(statement, memory_limit_bytes=MIB + MIB // 2)
+    assert value(graph, "MATCH (n:N) RETURN n.i") == 6

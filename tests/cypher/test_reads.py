@@ -277,3 +277,34 @@ def test_explain_runs_nothing_and_profile_counts_rows(graph):
     assert [(step.name, step.rows) for step in explained.plan] == [
         (step.name, None) for step in profiled.plan
     ]
+
+
+def test_in_gives_many_rows_the_answers_that_it_gives_each(graph):
+    wanted = "[1, 1.0, 2.5, 0.0 / 0, null, 'a', 9007199254740993, date('2020-01-01')]"
+    for items in ("[]", "[null]", "[1.0, 9007199254740992.0, date('2020-01-01')]", wanted):
+        statement = f"WITH {items} AS items UNWIND {wanted} AS x RETURN x IN items"
+        alone = f"WITH {items} AS items UNWIND {wanted} AS x RETURN any(y IN items WHERE x = y)"
+        assert column(graph, statement) == column(graph, alone), items
+
+
+def test_a_comprehension_over_a_parameter_is_worked_out_once(graph):
+    graph.query("UNWIND range(1, 5) AS i CREATE (:N {i: i})")
+    statement = "MATCH (n:N) WHERE n.i IN [row IN $rows | row.i] RETURN sum(n.i)"
+    given = {"rows": [{"i": 2}, {"i": 5}]}
+    assert column(graph, statement, given) == [7]
+    steps = graph.query(f"EXPLAIN {statement}", given).plan
+    names = [step.name for step in steps]
+    assert names.index("Pushed") < names.index("Filter")
+    outer = "UNWIND [1, 2] AS x RETURN [x IN [x] | x + 1] + [y IN [0] | x]"
+    assert column(graph, outer) == [[2, 1], [3, 2]]
+
+
+def test_a_limit_in_a_subquery_stops_the_work_for_each_row(graph):
+    rows = "UNWIND [2, 1000000000000, 0, 1000000000000, 3] AS n"
+    inner = "UNWIND range(1, n) AS i RETURN i SKIP 1 LIMIT 2"
+    expected = [[2], [2, 3], [], [2, 3], [2, 3]]
+    assert column(graph, f"{rows} RETURN COLLECT {{ {inner} }}") == expected
+    assert column(graph, f"{rows} CALL (n) {{ {inner} }} RETURN i") == [2, 2, 3, 2, 3, 2, 3]
+    # A step with a memory is before the LIMIT, so no row may be sent through it twice.
+    inner = "WITH DISTINCT n UNWIND range(1, 5000) AS i RETURN i LIMIT 1"
+    assert column(graph, f"UNWIND [1, 2, 3] AS n RETURN COUNT {{ {inner} }}") == [1, 1, 1]

@@ -154,3 +154,16 @@ def test_writes_pass_the_checks_of_any_other(graph):
     ]:
         assert words in refusal(graph, statement).message
     assert table(graph, "MATCH (d) RETURN d.nested, size(keys(d))") == [({"a": [{"b": None}]}, 2)]
+
+
+def test_a_failed_statement_undoes_many_writes_to_one_node(graph):
+    with graph.transaction() as tx:
+        tx.query("CREATE (:N {i: 0})")
+        refusal(tx, "MATCH (n:N) UNWIND [1, 2, 3] AS i SET n.i = i DELETE n RETURN 1 / (i - 3)")
+        assert column(tx, "MATCH (n:N {i: 0}) RETURN n.i") == [0]
+    assert column(graph, "MATCH (n:N) RETURN n.i") == [0]
+
+
+def test_a_kind_of_index_that_there_is_not_gets_advice(graph):
+    error = refusal(graph, "CREATE VECTOR INDEX v FOR (n:N) ON (n.embedding)")
+    assert "db.vector.search" in error.message

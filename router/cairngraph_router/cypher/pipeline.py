@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, Final, TypeAlias, TypeVar
 
 from cairngraph_core.cypher.values import Value, size_of
-from cairngraph_router.cypher.budget import BatchTooLarge
+from cairngraph_router.cypher.budget import BatchTooLarge, Memory
 from cairngraph_router.cypher.plan import Columns, Plan, Step, Subplan
 from cairngraph_router.cypher.run import Batch, Batches, Measure, Row, Run
 
@@ -25,9 +25,11 @@ class Stage:
     Attributes:
         start: The rows from which the pipeline started; in a subplan, one for each origin.
         is_satisfied: It wants no more rows.
+        spent_origin: The origin of its last rows, if it has had far more of those than it wants.
     """
 
     is_satisfied = False
+    spent_origin: int | None = None
     held_bytes = 0
 
     def __init__(self, run: Run, start: Batch) -> None:
@@ -136,10 +138,15 @@ class Pipeline:
                 if rows is None:
                     memory.scratch = stack.pop().scratch_before
                     if stages[work.index].is_satisfied:
-                        while stack:
-                            memory.scratch = stack[-1].scratch_before
-                            await stack.pop().batches.aclose()
+                        await _abandon(stack, memory)
                         finished = max(finished, following)
+                    elif (origin := stages[work.index].spent_origin) is not None and all(
+                        isinstance(stage, _Stateless) for stage in stages[: work.index]
+                    ):
+                        # One at a time from here on, so that the next such stop wastes nothing.
+                        await _abandon(stack, memory)
+                        for row in reversed(start[origin + 1 :]):
+                            stack.append(_Work(0, stages[0].take([row]), [], memory.scratch))
                 elif rows and following < len(stages):
                     stack.append(
                         _Work(following, stages[following].take(rows), rows, memory.scratch)
@@ -187,6 +194,12 @@ class _Work:
         middle = len(self.rows) // 2
         parts = self.rows[middle:], self.rows[:middle]
         return [_Work(self.index, stage.take(rows), rows, self.scratch_before) for rows in parts]
+
+
+async def _abandon(stack: list[_Work], memory: Memory) -> None:
+    while stack:
+        memory.scratch = stack[-1].scratch_before
+        await stack.pop().batches.aclose()
 
 
 class _Stateless(Stage):

@@ -21,6 +21,7 @@ Batch: TypeAlias = list[Row]  # never changed once it is passed on
 Batches: TypeAlias = AsyncGenerator[Batch]
 
 BATCH_ROWS: Final = 1000
+SURPLUS_ROWS: Final = 2000  # of one origin, after which it pays to start again from the next
 
 
 @dataclass(slots=True)

@@ -69,11 +69,13 @@ def is_random(tree: Tree) -> bool:
     return any(map(_draws, walk(tree)))
 
 
-def is_constant(tree: Tree) -> bool:
-    """Say whether `tree` has one value for all the rows of a run."""
-    return not any(
-        isinstance(found, (s.Variable, *_SUBQUERIES)) or _draws(found) for found in walk(tree)
-    )
+def is_constant(tree: Tree, own: tuple[str, ...] = ()) -> bool:
+    """Say whether `tree` has one value for all the rows of a run. Its loops declare `own`."""
+    if isinstance(tree, s.Variable):
+        return tree.name in own
+    if isinstance(tree, _SUBQUERIES) or _draws(tree):
+        return False
+    return all(is_constant(child, own + bound_by(tree, child)) for child in children(tree))
 
 
 def _draws(tree: Tree) -> bool:

@@ -1,15 +1,12 @@
 """EXISTS, COUNT and COLLECT subqueries, which is also what patterns in expressions become."""
 
 from functools import partial
-from typing import Final
 
 from cairngraph_core.cypher.values import Value, size_of
 from cairngraph_router.cypher.expressions.compiler import Evaluator, build
 from cairngraph_router.cypher.pipeline import Subpipeline
 from cairngraph_router.cypher.plan import Columns, Nested
-from cairngraph_router.cypher.run import Batch, Run
-
-_SURPLUS_ROWS: Final = 2000
+from cairngraph_router.cypher.run import SURPLUS_ROWS, Batch, Run
 
 
 @build.register
@@ -29,7 +26,7 @@ async def _exists(subquery: Subpipeline, run: Run, rows: Batch) -> list[Value]:
                     results[first + found[0]] = True
                 surplus = surplus + len(batch) if batch[-1][0] == last else 0
                 last = batch[-1][0]
-                if surplus >= _SURPLUS_ROWS or first + last + 1 == len(rows):
+                if surplus >= SURPLUS_ROWS or first + last + 1 == len(rows):
                     done = first + last + 1
                     break
         run.memory.scratch = scratch

@@ -7,6 +7,7 @@ from typing import Final
 from cairngraph.errors import CairnGraphError
 from cairngraph_core.cypher import faults, functions, values
 from cairngraph_core.cypher.values import Node, Path, Relationship, Value, describe
+from cairngraph_core.cypher.values.types import TEMPORALS
 from cairngraph_router.cypher import syntax as s
 from cairngraph_router.cypher.expressions.compiler import (
     Evaluator,
@@ -45,7 +46,8 @@ _BINARY: Final[dict[str, Callable[[Value, Value], Value]]] = {
     "ENDS WITH": values.ends_with,
     "CONTAINS": values.contains,
 }
-_HASHED_AS_COMPARED: Final = frozenset((str, int, Node, Relationship))
+# Not booleans, which Python takes for 0 and 1.
+_HASHED_AS_COMPARED: Final = TEMPORALS | {str, bytes, int, float, type(None), Node, Relationship}
 
 
 @build.register
@@ -203,19 +205,23 @@ def _binary(binary: s.Binary, columns: Columns) -> Evaluator:
 
     async def evaluate(run: Run, rows: Batch) -> list[Value]:
         lefts, rights = await left(run, rows), await right(run, rows)
-        if function is values.is_in and (members := _as_set(lefts, rights)) is not None:
-            return [each in members for each in lefts]
+        if function is values.is_in and (answers := _look_up(lefts, rights)) is not None:
+            return answers
         return await apply(run, function, zip(lefts, rights, strict=True), binary.at)
 
     return evaluate
 
 
-def _as_set(wanted: list[Value], lists: list[Value]) -> set[Value] | None:
-    """Return the items of the one list that all rows search, if a set gives the same answers."""
+def _look_up(wanted: list[Value], lists: list[Value]) -> list[Value] | None:
+    """Answer `IN` with a set, if all rows search one list and that gives the same answers."""
     items = lists[0]
     if len(lists) == 1 or type(items) is not list or any(each is not items for each in lists):
         return None
-    return set(items) if {*map(type, wanted), *map(type, items)} <= _HASHED_AS_COMPARED else None
+    if not items or not {*map(type, wanted), *map(type, items)} <= _HASHED_AS_COMPARED:
+        return None
+    members = {item for item in items if item == item}  # NaN equals nothing
+    otherwise = None if None in members else False
+    return [None if each is None else each in members or otherwise for each in wanted]
 
 
 @build.register

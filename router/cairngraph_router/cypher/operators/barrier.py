@@ -20,9 +20,14 @@ class _Barrier(Stage):
         super().__init__(run, start)
         self._write = write
         self._rows: Batch = []
+        # The outer barrier holds what a subplan imports, and a long list is slow to measure.
+        self._imported = {id(value) for row in start for value in row if type(value) is list}
 
     async def take(self, rows: Batch) -> Batches:
-        self.hold_rows(rows)
+        own = rows
+        if imported := self._imported:
+            own = [tuple([value for value in row if id(value) not in imported]) for row in rows]
+        self.hold_rows(own)
         self._rows += rows
         yield []
 

@@ -96,7 +96,10 @@ class _Merge:
             keys = map(grouping_key, ends)
             return grouping_key(properties), frozenset(keys) if self._is_undirected else tuple(keys)
 
-        return await apply(run, key_of, await evaluate_all(run, self._identity, rows), -1)
+        identities = await evaluate_all(run, self._identity, rows)
+        if len(rows) > 1 and identities[0][0] is identities[-1][0]:  # counted once, copied for each
+            run.memory.use_for(identities)
+        return await apply(run, key_of, identities, -1)
 
 
 def _names_read_by(pattern: s.Pattern) -> frozenset[str] | None:

@@ -18,7 +18,7 @@ from cairngraph_router.cypher.expressions import (
     evaluate_all,
 )
 from cairngraph_router.cypher.pipeline import Operator, Stage, Transform, operator, streaming
-from cairngraph_router.cypher.run import Batch, Batches, Run, in_batches
+from cairngraph_router.cypher.run import SURPLUS_ROWS, Batch, Batches, Run, in_batches
 
 
 @streaming(p.Filter)
@@ -139,6 +139,8 @@ class _Slice(Stage):
                 if seen[row[0]] in places:
                     kept.append(row)
                 seen[row[0]] += 1
+            is_spent = rows and seen[rows[-1][0]] >= places.stop + SURPLUS_ROWS
+            self.spent_origin = rows[-1][0] if is_spent else None
         else:
             kept = rows[max(0, places.start - seen[0]) : places.stop - seen[0]]
             seen[0] += len(rows)

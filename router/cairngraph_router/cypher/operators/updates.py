@@ -40,6 +40,8 @@ class Creation:
             made: Sequence[Entity]
             try:
                 maps = [self._checked(each) for each in await properties(run, rows)]
+                if len(maps) > 1 and maps[0] is maps[-1]:  # counted once, but stored for each row
+                    run.memory.use_for(maps)
                 if isinstance(part, s.NodePattern):
                     made = await run.writer.create_nodes(part.labels, maps)
                 else:

@@ -15,6 +15,13 @@ _LISTINGS: Final = {
     "PROCEDURES": "db.procedures",
     "FUNCTIONS": "db.functions",
 }
+_OTHER_INDEXES: Final = {
+    "VECTOR": "the property `embedding` is always indexed; search it with db.vector.search",
+    "LOOKUP": "labels are always indexed",
+    **dict.fromkeys(
+        ("TEXT", "FULLTEXT", "POINT"), "the only kind of index is CREATE INDEX, for = and IN"
+    ),
+}
 
 
 def parse(text: str) -> s.Statement:
@@ -37,6 +44,9 @@ def _body(cursor: Cursor) -> s.Query | s.CreateIndex | s.DropIndex:
             return _create_index(cursor, at, unique=False)
         if cursor.accept("CREATE", "CONSTRAINT"):
             return _create_index(cursor, at, unique=True)
+    for kind, advice in _OTHER_INDEXES.items():
+        if cursor.accept("CREATE", kind, "INDEX"):
+            raise cursor.fault("UnexpectedSyntax", advice, at)
     if cursor.accept("DROP"):
         if cursor.token.key not in ("INDEX", "CONSTRAINT"):
             raise cursor.unexpected("INDEX or CONSTRAINT")
