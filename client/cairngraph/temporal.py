@@ -5,6 +5,7 @@ these must reach an encoder's hook with their type intact.
 """
 
 import operator
+from abc import abstractmethod
 from typing import Final, NoReturn, Self
 
 from cairngraph.errors import InvalidArgument
@@ -27,13 +28,13 @@ class Temporal:
 
     __slots__: tuple[str, ...] = ()
 
+    @abstractmethod
     def parts(self) -> tuple[int | str, ...]:
         """Return the arguments of the constructor."""
-        raise NotImplementedError
 
+    @abstractmethod
     def sort_key(self) -> tuple[int, ...] | None:
         """Return the position in time among values of this class, or None if they have none."""
-        raise NotImplementedError
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Temporal):
