@@ -28,6 +28,7 @@ from cairngraph_node.server import Server
 from cairngraph_node.shard.group import Shard
 from cairngraph_node.storage.files import StorageFault
 
+T = TypeVar("T")
 Group = TypeVar("Group", Meta, Shard)
 Handler = Callable[[int, Any], Awaitable[Message]]  # takes the call's group and its request
 
@@ -196,7 +197,7 @@ class NodeService:
     ) -> lease_pb2.AwaitEntryResponse:
         replica = self._find(group, Shard).replica
         replica.require_leadership()
-        await replica.reach(request.after + 1)
+        await self._stand_aside(replica.reach(request.after + 1))
         return lease_pb2.AwaitEntryResponse()
 
     async def _wait_for_commit(
@@ -204,12 +205,16 @@ class NodeService:
     ) -> WaitForCommitResponse:
         shard = self._find(group, Shard)
         shard.replica.require_leadership()  # a follower may be cut off, and never hear
-        self._calls -= 1  # waiting is not work, and must not crowd work out
+        latest = await self._stand_aside(shard.state.news.wait(request.tenant, request.after))
+        return WaitForCommitResponse(latest=latest)
+
+    async def _stand_aside(self, wait: Awaitable[T]) -> T:
+        """Waiting is not work, and must not crowd work out."""
+        self._calls -= 1
         try:
-            latest = await shard.state.news.wait(request.tenant, request.after)
+            return await wait
         finally:
             self._calls += 1
-        return WaitForCommitResponse(latest=latest)
 
     async def _restore(self, group: int, request: pb.RestoreRequest) -> RestoreProgress:
         shard = self._to_write(group)
