@@ -107,6 +107,14 @@ def test_a_node_that_keeps_failing_is_parked(engine, dies):
     assert engine.claim(NEW, max_attempts=2).attempt == 1
 
 
+def test_a_lease_too_short_for_a_commit_still_parks(engine):
+    add_tasks(engine, 1)
+    engine.claim(NEW, 0.001, max_attempts=1)
+    parked = {"_parked": {"$exists": True}}
+    eventually(lambda: not engine.claim(NEW, 0.001, max_attempts=1) and engine.count_nodes(parked))
+    assert engine.get_node("task-0").properties["_parked"]["attempts"] == 1
+
+
 def test_a_lease_belongs_to_one_node_of_one_tenant(engine, deployment, tenant):
     add_tasks(engine, 1)
     claim = engine.claim(NEW)

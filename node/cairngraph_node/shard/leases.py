@@ -5,6 +5,7 @@ Time only says when another claimant may take over.
 """
 
 from collections.abc import Callable, Mapping
+from typing import Final
 
 from cairngraph.errors import LeaseLost
 from cairngraph.internal.v1.lease_pb2 import Lease, LeaseCommand
@@ -15,6 +16,8 @@ from cairngraph_node.consensus.machine import Batch
 from cairngraph_node.graph.tenants import Graphs
 from cairngraph_node.shard import keys
 from cairngraph_node.storage.store import Store
+
+_PARKING_NS: Final = 10 * 10**9  # part of the format: it decides what a LeaseCommand does
 
 
 class Leases:
@@ -57,9 +60,11 @@ class Leases:
             or self._is_locked(tenant, node_id)  # its completion may be acknowledged already
         ):
             return None
+        # A lease past the last attempt is only for parking, which must fit in it.
+        is_spent = last.attempt >= take.max_attempts
         return Lease(
             token=max(command.now, last.token + 1),
-            expires_at=command.now + command.duration_ns,
+            expires_at=command.now + (_PARKING_NS if is_spent else command.duration_ns),
             holder=take.holder,
             attempt=last.attempt + 1,
             max_attempts=take.max_attempts,
