@@ -119,3 +119,13 @@ def test_a_reported_error_can_be_purged(engine):
     kept, private = (engine.logging.agent_error("a", "E", text) for text in ("kept", "private"))
     engine.purge(error_id=private["id"])
     assert engine.agents.get_errors() == [kept]
+
+
+def test_a_write_that_is_sent_again_after_a_purge_is_known_to_have_been_applied(engine):
+    engine.add_node("ann")
+    engine.update_node("ann", {"mail": "private"}, request_id="earlier")
+    engine.purge("ann")
+    later = engine.add_node("ann")
+    with pytest.raises(errors.FailedPrecondition, match="was applied"):
+        engine.update_node("ann", {"mail": "private"}, request_id="earlier")
+    assert engine.get_node("ann") == later

@@ -15,9 +15,11 @@ from cairngraph.errors import (
     CairnGraphError,
     Conflict,
     ConstraintViolation,
+    FailedPrecondition,
     Internal,
     InvalidArgument,
     LeaseLost,
+    NotFound,
     from_detail,
 )
 from cairngraph.internal.v1.lease_pb2 import LeaseCommand
@@ -87,7 +89,13 @@ class Committer:
             _CONFLICTS.inc()
             await backoff.wait()
         replay = self._begin(request, outcome.id_seed, outcome.timestamp - 1)
-        return (await statement(replay, request.agent_metadata))(outcome.timestamp)
+        try:
+            return (await statement(replay, request.agent_metadata))(outcome.timestamp)
+        except (NotFound, LeaseLost):  # either would say that nothing was written
+            raise FailedPrecondition(
+                f"request {request.key.request_id!r} was applied, and what it wrote has since been"
+                " purged, so its answer is gone"
+            ) from None
 
     async def commit(self, request: Request, transaction: Transaction) -> int:
         """Commit an interactive transaction, which only its caller can run again."""
