@@ -34,6 +34,16 @@ def test_a_key_that_only_creates_writes_its_domain(admin, holder):
         writer.get_node("c")
 
 
+def test_a_key_claims_and_so_parks_only_what_it_may_update(admin, holder):
+    with pytest.raises(errors.PermissionDenied, match="node:update"):
+        holder("claim:take node:read").claim({})
+    worker = holder(["claim:take", "node:read", Permission("node:update", labels=["Theirs"])])
+    while claim := worker.claim({}, max_attempts=1):
+        claim.release("spoilt")
+    parked = admin.query(filters={"_parked": {"$exists": True}}).nodes
+    assert [node.node_id for node in parked] == ["x"]
+
+
 REFUSED = [
     "CREATE (:Theirs)",
     "CREATE ()",

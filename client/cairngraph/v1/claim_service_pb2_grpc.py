@@ -65,7 +65,7 @@ class ClaimServiceServicer:
 
     def ClaimNode(self, request, context):
         """Leases one node that the filter admits and that nobody holds, or waits for one.
-        Finding none is not an error. It also needs `node:read`.
+        Finding none is not an error. It also needs `node:read` and `node:update`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

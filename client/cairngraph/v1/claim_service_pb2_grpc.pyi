@@ -37,7 +37,7 @@ class ClaimServiceStub:
     def __new__(cls, channel: _aio.Channel) -> ClaimServiceAsyncStub: ...
     ClaimNode: _grpc.UnaryUnaryMultiCallable[_claim_service_pb2.ClaimNodeRequest, _claim_service_pb2.ClaimNodeResponse]
     """Leases one node that the filter admits and that nobody holds, or waits for one.
-    Finding none is not an error. It also needs `node:read`.
+    Finding none is not an error. It also needs `node:read` and `node:update`.
     """
     RenewClaim: _grpc.UnaryUnaryMultiCallable[_claim_service_pb2.RenewClaimRequest, _claim_service_pb2.RenewClaimResponse]
     """Extends a lease. LEASE_LOST if it has ended."""
@@ -57,7 +57,7 @@ class ClaimServiceAsyncStub(ClaimServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     ClaimNode: _aio.UnaryUnaryMultiCallable[_claim_service_pb2.ClaimNodeRequest, _claim_service_pb2.ClaimNodeResponse]  # type: ignore[assignment]
     """Leases one node that the filter admits and that nobody holds, or waits for one.
-    Finding none is not an error. It also needs `node:read`.
+    Finding none is not an error. It also needs `node:read` and `node:update`.
     """
     RenewClaim: _aio.UnaryUnaryMultiCallable[_claim_service_pb2.RenewClaimRequest, _claim_service_pb2.RenewClaimResponse]  # type: ignore[assignment]
     """Extends a lease. LEASE_LOST if it has ended."""
@@ -80,7 +80,7 @@ class ClaimServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_claim_service_pb2.ClaimNodeResponse, _abc.Awaitable[_claim_service_pb2.ClaimNodeResponse]]:
         """Leases one node that the filter admits and that nobody holds, or waits for one.
-        Finding none is not an error. It also needs `node:read`.
+        Finding none is not an error. It also needs `node:read` and `node:update`.
         """
 
     @_abc_1.abstractmethod

@@ -118,8 +118,8 @@ async def _park(context: Context, claim: pb.ClaimKey, attempts: int, error: str)
         await _end_claim(transaction, claim, note, agent)
         return lambda _: True
 
-    # The server parks it, whatever the claimant may write. A node that is too large to take the
-    # note stays under its lease instead, which keeps it out of the way for as long.
+    # The server parks it, whatever labels it has by now. A node that is too large to take the note
+    # stays under its lease instead, which keeps it out of the way for as long.
     with suppress(LeaseLost, InvalidArgument):
         own = context.aside(context.tenant)
         return await own.write(pb.CompleteClaimRequest(claim=claim), statement, about=claim.node_id)
@@ -147,7 +147,8 @@ async def _change(context: Context, claim: pb.ClaimKey, command: LeaseCommand) -
 def _claimable(context: Context, wanted: Filter) -> Filter:
     check_filter(wanted)
     terms = [wanted, _NOT_PARKED]
-    for reach in map(context.access.require, (_PERMISSION, "node:read")):
+    # A claim ends in a write, a completion or else parking, so it needs the right to one.
+    for reach in map(context.access.require, (_PERMISSION, "node:read", "node:update")):
         if reach.labels:
             labels = [Filter(label=label) for label in sorted(reach.labels)]
             terms.append(Filter(any_of=FilterList(filters=labels)))
