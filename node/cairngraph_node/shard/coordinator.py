@@ -9,7 +9,7 @@ import asyncio
 from contextlib import suppress
 from typing import Final
 
-from cairngraph.errors import CairnGraphError, Unavailable
+from cairngraph.errors import CairnGraphError, Unavailable, from_detail
 from cairngraph.internal.v1.log_pb2 import (
     AbortCommand,
     PrepareCommand,
@@ -69,6 +69,10 @@ class Coordinator:
         self._at_work.add(attempt_id)
         try:
             if refusal := await self._prepare(attempt_id, request, others):
+                if refusal.HasField("refusal") and isinstance(
+                    error := from_detail(refusal.refusal), Unavailable
+                ):
+                    raise error  # so that the router sends it again
                 return refusal
             decided = self._sequencer.commit(command)
             decision = None

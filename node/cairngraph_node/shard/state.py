@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Final
 
-from cairngraph.errors import Conflict
+from cairngraph.errors import Conflict, Unavailable
 from cairngraph.internal.v1.lease_pb2 import Lease
 from cairngraph.internal.v1.log_pb2 import (
     CommitCommand,
@@ -137,6 +137,9 @@ class ShardState:
             return Verdict()  # a repeat
         locks = Footprint(command.request.tenant, command.part, self.versions)
         if refusal := self._check(locks):
+            if any(other.command.request == command.request for other in self.prepared.values()):
+                waiting = Unavailable("an earlier attempt at the request still holds its locks")
+                return Verdict(refusal=waiting.to_detail())
             return refusal
         self.prepared[attempt_id] = Prepared(command, locks)
         batch.puts.append((keys.PREPARES + attempt_id, command.SerializeToString()))

@@ -182,3 +182,27 @@ def test_a_participant_does_not_deny_a_node_whose_commit_has_its_timestamp(play,
         assert (await adding).timestamp < edge.timestamp
 
     play(story)
+
+
+def test_a_commit_that_is_sent_again_does_not_conflict_with_its_own_locks(play, id_in):
+    async def story(cluster):
+        client = cluster.client()
+        for group, server in enumerate(cluster.servers):
+            await cluster.elect(group, server)
+        participant, depositions = cluster.leader(PARTICIPANT), []
+
+        def depose_the_coordinator(call):
+            if call.HasField("prepare") and call.group == PARTICIPANT and not depositions:
+                depositions.append(call)
+                cluster.offer(COORDINATOR, cluster.servers[0])
+
+        participant.on_call = depose_the_coordinator
+        ends = participant.name, cluster.leader(COORDINATOR).name
+        cluster.world.network.lags = {ends: 0.05, ends[::-1]: 0.3}  # its abort will be late
+        while not depositions:  # chance decides which shard coordinates
+            ids = [id_in(cluster, COORDINATOR), id_in(cluster, PARTICIPANT)]
+            async with client.transaction() as transaction:
+                await transaction.add_nodes(ids)
+        assert all([await client.get_node(each) for each in ids])
+
+    play(story)
