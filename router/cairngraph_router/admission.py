@@ -1,6 +1,7 @@
 """Bounds the work in a router, and lets it finish that work before it stops."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Sized
 from contextlib import asynccontextmanager, suppress
 from typing import Final
@@ -8,7 +9,12 @@ from typing import Final
 from prometheus_client import Gauge
 
 from cairngraph.errors import Overloaded, Unavailable
-from cairngraph.limits import ROUTER_MAX_BYTES, ROUTER_MAX_CALLS, ROUTER_MAX_STREAMS
+from cairngraph.limits import (
+    ROUTER_MAX_BYTES,
+    ROUTER_MAX_CALLS,
+    ROUTER_MAX_STREAMS,
+    TENANT_MAX_STREAMS,
+)
 
 _RETRY_AFTER_SECONDS: Final = 0.2
 _DRAIN_SECONDS: Final = 5
@@ -24,6 +30,7 @@ class Admission:
         self._calls = 0
         self._bytes = 0
         self._standing: dict[asyncio.Timeout, None] = {}
+        self._standing_by_tenant: Counter[str] = Counter()
         _IN_FLIGHT.set_function(lambda: self._calls)
         _STANDING.set_function(lambda: len(self._standing))
 
@@ -45,7 +52,7 @@ class Admission:
         self._bytes -= size
 
     @asynccontextmanager
-    async def standing(self) -> AsyncIterator[None]:
+    async def standing(self, tenant: str) -> AsyncIterator[None]:
         """Count a call that has entered, and may now wait for ever, apart from those that work.
 
         A drain does not wait for it, but ends it with `Unavailable`.
@@ -57,6 +64,13 @@ class Admission:
                 f"this router has {ROUTER_MAX_STREAMS:,} streams and waiting calls already",
                 retry_after_seconds=_RETRY_AFTER_SECONDS,
             )
+        if self._standing_by_tenant[tenant] >= TENANT_MAX_STREAMS:
+            raise Overloaded(
+                f"this tenant has {TENANT_MAX_STREAMS:,} streams and waiting calls on this router"
+                " already",
+                retry_after_seconds=_RETRY_AFTER_SECONDS,
+            )
+        self._standing_by_tenant[tenant] += 1
         ending = asyncio.timeout(None)
         self._standing[ending] = None
         self._calls -= 1
@@ -70,6 +84,9 @@ class Admission:
         finally:
             self._calls += 1
             del self._standing[ending]
+            self._standing_by_tenant[tenant] -= 1
+            if not self._standing_by_tenant[tenant]:
+                del self._standing_by_tenant[tenant]
 
     async def drain(self, open_transactions: Sized) -> None:
         """Send new callers elsewhere, and give those that are here a little while to finish."""

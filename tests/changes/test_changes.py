@@ -41,7 +41,7 @@ def test_an_event_has_both_images_and_says_who_wrote_it(engine, tenant):
     assert (updated.agent_metadata, updated.request_id) == ({"agent_id": "planner"}, "bump")
     assert (updated.tenant_id, updated.entity_kind, updated.key_id) == (tenant, "node", None)
     assert updated.commit_timestamp == second.timestamp
-    assert updated.timestamp == second.timestamp / 1e9 == pytest.approx(time.time(), abs=600)
+    assert updated.timestamp == second.timestamp / 10**9 == pytest.approx(time.time(), abs=600)
     assert (linked.after, linked.entity_kind) == (edge, "edge")
     assert relinked.data == {
         "properties": {},

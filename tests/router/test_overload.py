@@ -10,12 +10,13 @@ from google.rpc import error_details_pb2
 from grpc_status import rpc_status
 
 from cairngraph import AsyncGraphEngine, GraphEngine, errors
-from cairngraph.limits import OPEN_TRANSACTIONS_MAX_BYTES, ROUTER_MAX_CALLS
+from cairngraph.limits import OPEN_TRANSACTIONS_MAX_BYTES, ROUTER_MAX_CALLS, TENANT_MAX_STREAMS
+from cairngraph.v1.change_service_pb2 import StreamChangesRequest
 from cairngraph.v1.graph_service_pb2 import GetNodeRequest
 from cairngraph.v1.graph_service_pb2_grpc import GraphServiceStub
 from cairngraph.v1.session_service_pb2 import Call, SessionRequest
 from cairngraph.v1.session_service_pb2_grpc import SessionServiceStub
-from harness import calls_in_flight, eventually
+from harness import calls_in_flight, eventually, metric
 
 
 @pytest.fixture
@@ -92,3 +93,18 @@ def test_open_transactions_cannot_fill_a_router(server, tenant):
         for abandoned in held[1:]:
             abandoned.rollback()
         assert engine.count_nodes() == 16
+
+
+def test_one_tenant_cannot_take_every_place_to_wait(server, tenant):
+    following = [
+        Call(id=number, stream_changes=StreamChangesRequest())
+        for number in range(TENANT_MAX_STREAMS)
+    ]
+    with grpc.insecure_channel(server.address) as channel:
+        session = SessionServiceStub(channel).Session(iter([SessionRequest(calls=following)]))
+        eventually(lambda: metric(server, "cairngraph_calls_standing") == TENANT_MAX_STREAMS)
+        with GraphEngine(server.target) as engine, pytest.raises(errors.Overloaded, match="tenant"):
+            engine.claim({"node_type": "Absent"}, wait_seconds=1, timeout_seconds=3)
+        with GraphEngine(server.target, tenant=tenant) as other:
+            assert other.claim(wait_seconds=0.5) is None
+        session.cancel()

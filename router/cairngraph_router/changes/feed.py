@@ -10,10 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Final
 
-from cairngraph.errors import CairnGraphError, Overloaded
+from cairngraph.errors import CairnGraphError
 from cairngraph.internal.v1.changes_pb2 import WaitForCommitRequest
 from cairngraph.internal.v1.node_service_pb2 import Call
-from cairngraph.limits import TENANT_MAX_STREAMS
 from cairngraph_core.model.change_order import Position
 from cairngraph_core.rpc.server import as_reportable
 from cairngraph_core.tasks import Tasks
@@ -130,11 +129,6 @@ class Feeds:
         feed = self._by_tenant.get(tenant)
         if feed is None:
             feed = self._by_tenant[tenant] = Feed(self._backend, tenant, self._tasks)
-        if feed.readers >= TENANT_MAX_STREAMS:
-            raise Overloaded(
-                f"this tenant has {TENANT_MAX_STREAMS:,} change streams on this router already",
-                retry_after_seconds=_RETRY_SECONDS,
-            )
         feed.forget()  # or a new reader could be shown what has been purged since they were read
         feed.readers += 1
         try:

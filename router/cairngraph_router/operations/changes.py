@@ -81,7 +81,7 @@ async def poll_changes(context: Context, request: pb.PollChangesRequest) -> pb.P
 
 async def _wait_for_events(context: Context, subscription: Subscription, seconds: float) -> None:
     with context.router.feeds.join(context.tenant) as feed:
-        async with context.router.admission.standing():
+        async with context.router.admission.standing(context.tenant):
             with suppress(TimeoutError):
                 async with asyncio.timeout(seconds):
                     while not subscription.has_events:

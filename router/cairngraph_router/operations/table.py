@@ -127,7 +127,7 @@ class Operation:
         async with aclosing(self.function(context, request)) as parts:
             async with asyncio.timeout(opening_seconds):
                 part = await anext(parts)
-            async with context.router.admission.standing():
+            async with context.router.admission.standing(context.tenant):
                 while True:
                     await send_part(part)
                     part = await anext(parts)

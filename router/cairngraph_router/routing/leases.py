@@ -51,7 +51,7 @@ async def take_lease(
             left_ns = until_ns - host.clock.monotonic_ns()
             if left_ns <= 0:
                 return None
-            async with admission.standing():
+            async with admission.standing(request.command.tenant):
                 await _await_news(directory, refusals, left_ns)
         await backoff.wait()
 
