@@ -174,3 +174,17 @@ def test_a_list_counts_once_however_many_nested_writes_use_it(graph):
     """
     graph.query(statement, memory_limit_bytes=MIB + MIB // 2)
     assert value(graph, "MATCH (n:N) RETURN n.i") == 6
+
+
+def test_records_loaded_into_a_held_list_are_let_go_or_else_counted(graph):
+    for _ in range(2):
+        graph.query(
+            "UNWIND range(1, 200) AS i CREATE (:Hub)-[:R]->(:N {text: $text})",
+            {"text": "x" * 100_000},
+        )
+    read = "MATCH (:Hub)-->(n) WITH collect(n) AS ns UNWIND ns + ns AS n"
+    read += " WITH sum(size(n.text)) AS total"
+    options = {"memory_limit_bytes": 16 * MIB, "optimize": False}
+    assert value(graph, f"{read} RETURN total", **options) == 80_000_000
+    error = refusal(graph, f"{read} CREATE ()", **options)
+    assert error.query.code == "MemoryLimitExceeded"

@@ -70,6 +70,11 @@ class Memory:
         if self.held + self.scratch + size > self._granted:
             self._grow(self.held + self.scratch + size, BatchTooLarge)
 
+    def cover(self, size: int) -> None:
+        """See that there is room for what is known to be alive, and may be counted already."""
+        if size > self._granted:
+            self._grow(size, ResourceExhausted)
+
     def use_for(self, values: Sequence[Value]) -> None:
         self.use(size_of(values, self.limit))
 

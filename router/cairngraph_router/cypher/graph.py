@@ -3,7 +3,7 @@
 from collections.abc import AsyncGenerator, Collection, Iterable, MutableMapping, Sequence
 from contextlib import aclosing
 from typing import Any, Final, TypeAlias
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from cairngraph.limits import ID_MAX_BYTES
 from cairngraph.v1.graph_pb2 import Filter
@@ -39,6 +39,8 @@ class Graph:
         self._nodes: MutableMapping[str, Node] = WeakValueDictionary() if writes else {}
         self._edges: MutableMapping[str, Relationship] = WeakValueDictionary() if writes else {}
         self._cached_bytes = 0
+        self._loaded: list[ref[Entity]] = []
+        self._unweighed_bytes = 0
 
     def node(self, node_id: str) -> Node:
         """Return the handle of a node that is known to exist."""
@@ -80,7 +82,12 @@ class Graph:
             self._make_room(size)
 
     async def load(self, values: Iterable[Value]) -> None:
-        """Fetch the records that the nodes and relationships among `values` lack."""
+        """Fetch the records that the nodes and relationships among `values` lack.
+
+        They can be relied on only until the next call.
+        """
+        if self._unweighed_bytes > _CACHE_MAX_BYTES:
+            self._weigh_loaded()
         nodes: dict[str, list[Entity]] = {}
         edges: dict[str, list[Entity]] = {}
         for value in values:
@@ -131,10 +138,27 @@ class Graph:
             for version in versions:
                 for handle in handles.pop(version.id):
                     self.fill(handle, version)
-            self._memory.use(_records_bytes(versions))
+                    self._loaded.append(ref(handle))
+            self._unweighed_bytes += (size := _records_bytes(versions))
+            self._memory.use(size)
         for missing in handles.values():
             for handle in missing:
                 handle.deleted = True
+
+    def _weigh_loaded(self) -> None:
+        """A handle that was counted while it was empty, as in `collect(n)`, keeps its record.
+
+        A statement that only reads can let go of those, and fetch them again if it must.
+        """
+        alive = [entity for each in self._loaded if (entity := each()) is not None]
+        excess = sum([entity.record_bytes for entity in alive]) - _CACHE_MAX_BYTES
+        if self.writes or excess <= self._memory.limit:
+            self._memory.cover(excess)
+        else:
+            while alive:
+                entity = alive.pop()
+                entity.record, entity.record_bytes = None, 0
+        self._loaded, self._unweighed_bytes = list(map(ref, alive)), 0
 
     def _make_room(self, size: int) -> None:
         self._cached_bytes += size
