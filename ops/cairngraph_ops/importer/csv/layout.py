@@ -17,6 +17,9 @@ from cairngraph_ops.importer.titles import parse_title
 
 _DELIMITERS: Final = ",;\t|"
 _EXCEL_HINT: Final = re.compile(rb'"?sep=([,;\t|])"?[,;\t|]*\s*')
+# Before Python 3.11.5, a possessive repeat keeps what its last, failed round consumed. A final
+# choice that always fails gives that back.
+_REWIND: Final = "(?!)"
 _LINE: Final = re.compile(rb"[^\r\n]*+(?:\r\n|\n|\r)")
 _BLANK: Final = re.compile(rb'(?:[\s,;|]|"")*')
 _SEARCHED_BYTES: Final = 4 * 1024 * 1024
@@ -79,7 +82,8 @@ def row_pattern(delimiter: str) -> re.Pattern[bytes]:
     """Match one row. A quote opens a quoted cell at the start of a cell, and is text elsewhere."""
     edge = re.escape(delimiter) + r"\r\n"
     quoted = rf'(?<![^{edge}])"(?:[^"]++|"")*+"(?=[{edge}])'
-    return re.compile(rf'(?:[^"\r\n]++|{quoted}|(?<=[^{edge}])")*+(?:\r\n|\n|\r)'.encode())
+    piece = rf'[^"\r\n]++|{quoted}|(?<=[^{edge}])"|{_REWIND}'
+    return re.compile(rf"(?:{piece})*+(?:\r\n|\n|\r)".encode())
 
 
 def _is_title(above: list[Row], header: Row) -> bool:
@@ -116,7 +120,7 @@ def _split(row: bytes, delimiter: str, quote: str | None) -> list[str]:
 
 
 def _likeliest_delimiter(path: Path, text: bytes, start: int) -> str:
-    row = re.compile(rb'(?:[^"\r\n]++|"[^"]*+")*+').match(text, start)
+    row = re.compile(rf'(?:[^"\r\n]++|"[^"]*+"|{_REWIND})*+'.encode()).match(text, start)
     unquoted = re.sub(rb'"[^"]*"', b"", row[0]) if row else b""
     if ".tsv" in path.name.lower() and (b"\t" in unquoted or not re.search(rb"[,;|]", unquoted)):
         return "\t"
