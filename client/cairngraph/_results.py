@@ -79,7 +79,7 @@ class Node(_Entity[graph_pb2.Node]):
     def __repr__(self) -> str:
         return (
             f"Node(node_id={self.node_id!r}, labels={self.labels!r},"
-            f" properties={self.properties!r}, version={self.version})"
+            f" properties={_by_name(self.properties)!r}, version={self.version})"
         )
 
 
@@ -111,7 +111,7 @@ class Edge(_Entity[graph_pb2.Edge]):
         return (
             f"Edge(edge_id={self.edge_id!r}, edge_type={self.edge_type!r},"
             f" source_id={self.source_id!r}, target_id={self.target_id!r},"
-            f" properties={self.properties!r}, version={self.version})"
+            f" properties={_by_name(self.properties)!r}, version={self.version})"
         )
 
 
@@ -178,6 +178,11 @@ class Traversal:
         if self._ids_only:
             return f"Traversal(node_ids={self.node_ids!r})"
         return f"Traversal(nodes={self.nodes!r}, edges={self.edges!r})"
+
+
+def _by_name(properties: dict[str, Any]) -> dict[str, Any]:
+    """Maps arrive in any order, and equal entities should print alike."""
+    return dict(sorted(properties.items()))
 
 
 def decode_map(proto_map: "MessageMap[str, value_pb2.Value]") -> dict[str, Any]:
