@@ -14,6 +14,7 @@ from cairngraph_core.model.filters import check_filter
 from cairngraph_core.model.records import NodeRecord, decode_node
 from cairngraph_router.operations import inputs
 from cairngraph_router.operations.context import Context
+from cairngraph_router.operations.entities import answer_with_node
 from cairngraph_router.operations.outputs import fill_node
 from cairngraph_router.routing.entities import Version
 from cairngraph_router.routing.leases import change_lease, take_lease
@@ -98,14 +99,7 @@ async def complete_claim(
             # Said now, or the rest of the transaction would trip over another claimant's outputs.
             await _change(context, claim, LeaseCommand())
         node = await _end_claim(transaction, claim, patch, agent)
-
-        def answer(timestamp: int) -> pb.CompleteClaimResponse:
-            response = pb.CompleteClaimResponse()
-            fill_node(response.node, node)
-            response.node.timestamp = timestamp
-            return response
-
-        return answer
+        return answer_with_node(pb.CompleteClaimResponse(), node)
 
     return await context.write(request, statement, about=claim.node_id, rereads=True)
 

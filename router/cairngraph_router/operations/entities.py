@@ -7,6 +7,7 @@ from typing import TypeVar
 from cairngraph.errors import CairnGraphError, FailedPrecondition, NotFound, VersionConflict
 from cairngraph.limits import ID_MAX_BYTES, NAME_MAX_BYTES
 from cairngraph.v1 import graph_service_pb2 as pb
+from cairngraph.v1.claim_service_pb2 import CompleteClaimResponse
 from cairngraph.values import Properties
 from cairngraph_core.model.records import EdgeRecord, NodeRecord
 from cairngraph_core.model.walks import check_reach
@@ -20,7 +21,9 @@ from cairngraph_router.transactions.changes import Changes
 from cairngraph_router.transactions.committer import Answer
 from cairngraph_router.transactions.transaction import Transaction, not_found
 
-NodeResponse = TypeVar("NodeResponse", pb.AddNodeResponse, pb.UpdateNodeResponse)
+NodeResponse = TypeVar(
+    "NodeResponse", pb.AddNodeResponse, pb.UpdateNodeResponse, CompleteClaimResponse
+)
 EdgeResponse = TypeVar("EdgeResponse", pb.AddEdgeResponse, pb.UpdateEdgeResponse)
 
 
@@ -33,7 +36,7 @@ async def add_node(context: Context, request: pb.AddNodeRequest) -> pb.AddNodeRe
     async def statement(transaction: Transaction, agent: Properties) -> Answer[pb.AddNodeResponse]:
         record = NodeRecord(labels, 1, properties, agent)
         (node,) = await transaction.create_nodes([node_id] if node_id else None, [record])
-        return _answer_with_node(pb.AddNodeResponse(), node)
+        return answer_with_node(pb.AddNodeResponse(), node)
 
     return await context.write(request, statement, about=node_id)
 
@@ -80,7 +83,7 @@ async def update_node(context: Context, request: pb.UpdateNodeRequest) -> pb.Upd
         nodes = transaction.buffer.nodes
         old = await _get_to_update(transaction, nodes, node_id, request)
         whole = merge_maps(old.record.properties, patch) if request.merge_maps else patch
-        return _answer_with_node(
+        return answer_with_node(
             pb.UpdateNodeResponse(), transaction.update(nodes, old, whole, agent)
         )
 
@@ -235,7 +238,7 @@ def _naming_the_row(ids: list[str], *ends: list[str]) -> Iterator[None]:
         raise
 
 
-def _answer_with_node(response: NodeResponse, node: Version[NodeRecord]) -> Answer[NodeResponse]:
+def answer_with_node(response: NodeResponse, node: Version[NodeRecord]) -> Answer[NodeResponse]:
     def answer(timestamp: int) -> NodeResponse:
         fill_node(response.node, node)
         response.node.timestamp = timestamp
