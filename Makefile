@@ -11,13 +11,18 @@ CRATE := node/raft/Cargo.toml
 export HNSWLIB_NO_NATIVE := 1
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
+# Tests mostly wait for the servers that they start, so more run at once than there are cores.
+# A module's tests share its servers, and so stay together.
+JOBS ?= 3
+PYTEST := $(BIN)/python -m pytest --numprocesses $(JOBS) --dist loadfile
+
 # The stamps are named for the toolchain, so that installing Rust later builds the binding.
 TOOLCHAIN := $(if $(CAIRNGRAPH_NO_RUST),python,$(if $(shell command -v cargo),rust,python))
 RUNTIME := $(VENV)/.runtime-$(TOOLCHAIN)
 DEV := $(VENV)/.dev-$(TOOLCHAIN)
 INPUTS := pyproject.toml setup.py constraints.txt $(CRATE) $(wildcard node/raft/src/*.rs)
 
-.PHONY: help install demo demo-cluster test lint format stubs check-install
+.PHONY: help install demo demo-cluster test test-tools lint format stubs check-install
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -32,7 +37,10 @@ demo-cluster: $(RUNTIME) ## Take the tour on three nodes, and kill a leader
 	@$(BIN)/cairngraph demo --cluster
 
 test: $(DEV) ## Run the tests; ARGS goes to pytest
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST) -m "not tools" $(ARGS)
+
+test-tools: $(DEV) ## Run the tests that need outside programs, such as helm
+	$(PYTEST) -m tools $(ARGS)
 
 lint: $(DEV) ## Check style, types, imports, the Rust crate, the protos and the stubs
 	$(BIN)/ruff check .
