@@ -887,12 +887,15 @@ class SearchVectorsRequest(_message.Message):
     FILTER_FIELD_NUMBER: _builtins.int
     IDS_ONLY_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    PROPERTY_FIELD_NUMBER: _builtins.int
     k: _builtins.int
     """Hits wanted for each query; 10 if unset."""
     label: _builtins.str
     """Search this label's index. If unset, search every index of the queries' dimension."""
     ids_only: _builtins.bool
     """Leave `Hit.node` unset."""
+    property: _builtins.str
+    """Where nodes have their vectors; `embedding` if unset."""
     @_builtins.property
     def queries(self) -> _graph_pb2.VectorColumn:
         """One or more query vectors."""
@@ -912,19 +915,24 @@ class SearchVectorsRequest(_message.Message):
         filter: _graph_pb2.Filter | None = ...,
         ids_only: _builtins.bool = ...,
         options: _options_pb2.ReadOptions | None = ...,
+        property: _builtins.str | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_label", b"_label", "filter", b"filter", "k", b"k", "label", b"label", "options", b"options", "queries", b"queries"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_label", b"_label", "_property", b"_property", "filter", b"filter", "k", b"k", "label", b"label", "options", b"options", "property", b"property", "queries", b"queries"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_label", b"_label", "filter", b"filter", "ids_only", b"ids_only", "k", b"k", "label", b"label", "options", b"options", "queries", b"queries"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_label", b"_label", "_property", b"_property", "filter", b"filter", "ids_only", b"ids_only", "k", b"k", "label", b"label", "options", b"options", "property", b"property", "queries", b"queries"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__k: _TypeAlias = _typing.Literal["k"]  # noqa: Y015
     _WhichOneofArgType__k: _TypeAlias = _typing.Literal["_k", b"_k"]  # noqa: Y015
     _WhichOneofReturnType__label: _TypeAlias = _typing.Literal["label"]  # noqa: Y015
     _WhichOneofArgType__label: _TypeAlias = _typing.Literal["_label", b"_label"]  # noqa: Y015
+    _WhichOneofReturnType__property: _TypeAlias = _typing.Literal["property"]  # noqa: Y015
+    _WhichOneofArgType__property: _TypeAlias = _typing.Literal["_property", b"_property"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__k) -> _WhichOneofReturnType__k | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__label) -> _WhichOneofReturnType__label | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__property) -> _WhichOneofReturnType__property | None: ...
 
 Global___SearchVectorsRequest: _TypeAlias = SearchVectorsRequest  # noqa: Y015
 
@@ -958,13 +966,26 @@ class Hit(_message.Message):
     NODE_ID_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
     NODE_FIELD_NUMBER: _builtins.int
+    PASSAGE_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    PATH_EDGE_TYPES_FIELD_NUMBER: _builtins.int
     query: _builtins.int
     """Which query it answers, from 0."""
     node_id: _builtins.str
     score: _builtins.float
-    """Cosine similarity, from -1 to 1."""
+    """Higher is better. From a vector search it is the index's Metric, and from a text search BM25."""
+    passage: _builtins.str
+    """The part of a document's text that answers best. Empty for other nodes."""
     @_builtins.property
     def node(self) -> _graph_pb2.Node: ...
+    @_builtins.property
+    def path(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If edges led to it, the ids of the nodes on the way: from where the search began to this node."""
+
+    @_builtins.property
+    def path_edge_types(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """`path_edge_types[i]` is the type of an edge between `path[i]` and `path[i + 1]`, in either direction."""
+
     def __init__(
         self,
         *,
@@ -972,10 +993,13 @@ class Hit(_message.Message):
         node_id: _builtins.str = ...,
         score: _builtins.float = ...,
         node: _graph_pb2.Node | None = ...,
+        passage: _builtins.str = ...,
+        path: _abc.Iterable[_builtins.str] | None = ...,
+        path_edge_types: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["node", b"node"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["node", b"node", "node_id", b"node_id", "query", b"query", "score", b"score"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["node", b"node", "node_id", b"node_id", "passage", b"passage", "path", b"path", "path_edge_types", b"path_edge_types", "query", b"query", "score", b"score"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

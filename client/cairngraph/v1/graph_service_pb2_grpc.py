@@ -246,7 +246,8 @@ class GraphServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def SearchVectors(self, request, context):
-        """Streams the nodes whose `embedding` is most like each query, by cosine similarity.
+        """Streams the nodes whose vectors are most like each query: by cosine similarity, unless SearchService has
+        made an index with another metric. FAILED_PRECONDITION if `property` is not `embedding` and has no index.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -70,7 +70,9 @@ class GraphServiceStub:
     NOT_FOUND if the start is missing; RESOURCE_EXHAUSTED if it reaches too much.
     """
     SearchVectors: _grpc.UnaryStreamMultiCallable[_graph_service_pb2.SearchVectorsRequest, _graph_service_pb2.SearchVectorsResponse]
-    """Streams the nodes whose `embedding` is most like each query, by cosine similarity."""
+    """Streams the nodes whose vectors are most like each query: by cosine similarity, unless SearchService has
+    made an index with another metric. FAILED_PRECONDITION if `property` is not `embedding` and has no index.
+    """
     Query: _grpc.UnaryStreamMultiCallable[_graph_service_pb2.QueryRequest, _graph_service_pb2.QueryResponse]
     """Runs one Cypher statement, as a transaction of its own or inside an open one, and streams its rows.
     A statement that writes sends them after it has committed. The deadline is its time limit, and
@@ -130,7 +132,9 @@ class GraphServiceAsyncStub(GraphServiceStub):
     NOT_FOUND if the start is missing; RESOURCE_EXHAUSTED if it reaches too much.
     """
     SearchVectors: _aio.UnaryStreamMultiCallable[_graph_service_pb2.SearchVectorsRequest, _graph_service_pb2.SearchVectorsResponse]  # type: ignore[assignment]
-    """Streams the nodes whose `embedding` is most like each query, by cosine similarity."""
+    """Streams the nodes whose vectors are most like each query: by cosine similarity, unless SearchService has
+    made an index with another metric. FAILED_PRECONDITION if `property` is not `embedding` and has no index.
+    """
     Query: _aio.UnaryStreamMultiCallable[_graph_service_pb2.QueryRequest, _graph_service_pb2.QueryResponse]  # type: ignore[assignment]
     """Runs one Cypher statement, as a transaction of its own or inside an open one, and streams its rows.
     A statement that writes sends them after it has committed. The deadline is its time limit, and
@@ -277,7 +281,9 @@ class GraphServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _graph_service_pb2.SearchVectorsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_graph_service_pb2.SearchVectorsResponse], _abc.AsyncIterator[_graph_service_pb2.SearchVectorsResponse]]:
-        """Streams the nodes whose `embedding` is most like each query, by cosine similarity."""
+        """Streams the nodes whose vectors are most like each query: by cosine similarity, unless SearchService has
+        made an index with another metric. FAILED_PRECONDITION if `property` is not `embedding` and has no index.
+        """
 
     @_abc_1.abstractmethod
     def Query(
