@@ -8,6 +8,7 @@ from cairngraph.v1 import change_service_pb2 as _change_service_pb2
 from cairngraph.v1 import claim_service_pb2 as _claim_service_pb2
 from cairngraph.v1 import error_pb2 as _error_pb2
 from cairngraph.v1 import graph_service_pb2 as _graph_service_pb2
+from cairngraph.v1 import journey_service_pb2 as _journey_service_pb2
 from cairngraph.v1 import provenance_service_pb2 as _provenance_service_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
@@ -124,6 +125,33 @@ class Call(_message.Message):
     REVOKE_KEY_FIELD_NUMBER: _builtins.int
     SET_TENANT_FIELD_NUMBER: _builtins.int
     LIST_TENANTS_FIELD_NUMBER: _builtins.int
+    DEFINE_JOURNEY_FIELD_NUMBER: _builtins.int
+    CHECK_JOURNEY_DEFINITION_FIELD_NUMBER: _builtins.int
+    GET_JOURNEY_DEFINITION_FIELD_NUMBER: _builtins.int
+    DIFF_JOURNEY_DEFINITIONS_FIELD_NUMBER: _builtins.int
+    LIST_JOURNEY_DEFINITIONS_FIELD_NUMBER: _builtins.int
+    START_JOURNEY_FIELD_NUMBER: _builtins.int
+    ADVANCE_JOURNEY_FIELD_NUMBER: _builtins.int
+    CANCEL_JOURNEY_FIELD_NUMBER: _builtins.int
+    UPDATE_JOURNEY_STATE_FIELD_NUMBER: _builtins.int
+    SUBMIT_ASSESSMENT_FIELD_NUMBER: _builtins.int
+    RETRY_STEP_FIELD_NUMBER: _builtins.int
+    GET_JOURNEY_FIELD_NUMBER: _builtins.int
+    LIST_JOURNEYS_FIELD_NUMBER: _builtins.int
+    LIST_HITL_TASKS_FIELD_NUMBER: _builtins.int
+    GET_HITL_TASK_FIELD_NUMBER: _builtins.int
+    ASSIGN_HITL_TASK_FIELD_NUMBER: _builtins.int
+    CLAIM_HITL_TASK_FIELD_NUMBER: _builtins.int
+    RESOLVE_HITL_TASK_FIELD_NUMBER: _builtins.int
+    CLAIM_STEP_FIELD_NUMBER: _builtins.int
+    RENEW_STEP_FIELD_NUMBER: _builtins.int
+    COMPLETE_STEP_FIELD_NUMBER: _builtins.int
+    FAIL_STEP_FIELD_NUMBER: _builtins.int
+    RECORD_ADVICE_FIELD_NUMBER: _builtins.int
+    REPLAY_AI_DISPATCHES_FIELD_NUMBER: _builtins.int
+    APPEND_JOURNEY_EVENT_FIELD_NUMBER: _builtins.int
+    LIST_JOURNEY_EVENTS_FIELD_NUMBER: _builtins.int
+    WATCH_JOURNEY_FIELD_NUMBER: _builtins.int
     CLAIM_NODE_FIELD_NUMBER: _builtins.int
     RENEW_CLAIM_FIELD_NUMBER: _builtins.int
     RELEASE_CLAIM_FIELD_NUMBER: _builtins.int
@@ -215,6 +243,60 @@ class Call(_message.Message):
     @_builtins.property
     def list_tenants(self) -> _access_service_pb2.ListTenantsRequest: ...
     @_builtins.property
+    def define_journey(self) -> _journey_service_pb2.DefineJourneyRequest: ...
+    @_builtins.property
+    def check_journey_definition(self) -> _journey_service_pb2.CheckJourneyDefinitionRequest: ...
+    @_builtins.property
+    def get_journey_definition(self) -> _journey_service_pb2.GetJourneyDefinitionRequest: ...
+    @_builtins.property
+    def diff_journey_definitions(self) -> _journey_service_pb2.DiffJourneyDefinitionsRequest: ...
+    @_builtins.property
+    def list_journey_definitions(self) -> _journey_service_pb2.ListJourneyDefinitionsRequest: ...
+    @_builtins.property
+    def start_journey(self) -> _journey_service_pb2.StartJourneyRequest: ...
+    @_builtins.property
+    def advance_journey(self) -> _journey_service_pb2.AdvanceJourneyRequest: ...
+    @_builtins.property
+    def cancel_journey(self) -> _journey_service_pb2.CancelJourneyRequest: ...
+    @_builtins.property
+    def update_journey_state(self) -> _journey_service_pb2.UpdateJourneyStateRequest: ...
+    @_builtins.property
+    def submit_assessment(self) -> _journey_service_pb2.SubmitAssessmentRequest: ...
+    @_builtins.property
+    def retry_step(self) -> _journey_service_pb2.RetryStepRequest: ...
+    @_builtins.property
+    def get_journey(self) -> _journey_service_pb2.GetJourneyRequest: ...
+    @_builtins.property
+    def list_journeys(self) -> _journey_service_pb2.ListJourneysRequest: ...
+    @_builtins.property
+    def list_hitl_tasks(self) -> _journey_service_pb2.ListHitlTasksRequest: ...
+    @_builtins.property
+    def get_hitl_task(self) -> _journey_service_pb2.GetHitlTaskRequest: ...
+    @_builtins.property
+    def assign_hitl_task(self) -> _journey_service_pb2.AssignHitlTaskRequest: ...
+    @_builtins.property
+    def claim_hitl_task(self) -> _journey_service_pb2.ClaimHitlTaskRequest: ...
+    @_builtins.property
+    def resolve_hitl_task(self) -> _journey_service_pb2.ResolveHitlTaskRequest: ...
+    @_builtins.property
+    def claim_step(self) -> _journey_service_pb2.ClaimStepRequest: ...
+    @_builtins.property
+    def renew_step(self) -> _journey_service_pb2.RenewStepRequest: ...
+    @_builtins.property
+    def complete_step(self) -> _journey_service_pb2.CompleteStepRequest: ...
+    @_builtins.property
+    def fail_step(self) -> _journey_service_pb2.FailStepRequest: ...
+    @_builtins.property
+    def record_advice(self) -> _journey_service_pb2.RecordAdviceRequest: ...
+    @_builtins.property
+    def replay_ai_dispatches(self) -> _journey_service_pb2.ReplayAiDispatchesRequest: ...
+    @_builtins.property
+    def append_journey_event(self) -> _journey_service_pb2.AppendJourneyEventRequest: ...
+    @_builtins.property
+    def list_journey_events(self) -> _journey_service_pb2.ListJourneyEventsRequest: ...
+    @_builtins.property
+    def watch_journey(self) -> _journey_service_pb2.WatchJourneyRequest: ...
+    @_builtins.property
     def claim_node(self) -> _claim_service_pb2.ClaimNodeRequest: ...
     @_builtins.property
     def renew_claim(self) -> _claim_service_pb2.RenewClaimRequest: ...
@@ -267,16 +349,43 @@ class Call(_message.Message):
         revoke_key: _access_service_pb2.RevokeKeyRequest | None = ...,
         set_tenant: _access_service_pb2.SetTenantRequest | None = ...,
         list_tenants: _access_service_pb2.ListTenantsRequest | None = ...,
+        define_journey: _journey_service_pb2.DefineJourneyRequest | None = ...,
+        check_journey_definition: _journey_service_pb2.CheckJourneyDefinitionRequest | None = ...,
+        get_journey_definition: _journey_service_pb2.GetJourneyDefinitionRequest | None = ...,
+        diff_journey_definitions: _journey_service_pb2.DiffJourneyDefinitionsRequest | None = ...,
+        list_journey_definitions: _journey_service_pb2.ListJourneyDefinitionsRequest | None = ...,
+        start_journey: _journey_service_pb2.StartJourneyRequest | None = ...,
+        advance_journey: _journey_service_pb2.AdvanceJourneyRequest | None = ...,
+        cancel_journey: _journey_service_pb2.CancelJourneyRequest | None = ...,
+        update_journey_state: _journey_service_pb2.UpdateJourneyStateRequest | None = ...,
+        submit_assessment: _journey_service_pb2.SubmitAssessmentRequest | None = ...,
+        retry_step: _journey_service_pb2.RetryStepRequest | None = ...,
+        get_journey: _journey_service_pb2.GetJourneyRequest | None = ...,
+        list_journeys: _journey_service_pb2.ListJourneysRequest | None = ...,
+        list_hitl_tasks: _journey_service_pb2.ListHitlTasksRequest | None = ...,
+        get_hitl_task: _journey_service_pb2.GetHitlTaskRequest | None = ...,
+        assign_hitl_task: _journey_service_pb2.AssignHitlTaskRequest | None = ...,
+        claim_hitl_task: _journey_service_pb2.ClaimHitlTaskRequest | None = ...,
+        resolve_hitl_task: _journey_service_pb2.ResolveHitlTaskRequest | None = ...,
+        claim_step: _journey_service_pb2.ClaimStepRequest | None = ...,
+        renew_step: _journey_service_pb2.RenewStepRequest | None = ...,
+        complete_step: _journey_service_pb2.CompleteStepRequest | None = ...,
+        fail_step: _journey_service_pb2.FailStepRequest | None = ...,
+        record_advice: _journey_service_pb2.RecordAdviceRequest | None = ...,
+        replay_ai_dispatches: _journey_service_pb2.ReplayAiDispatchesRequest | None = ...,
+        append_journey_event: _journey_service_pb2.AppendJourneyEventRequest | None = ...,
+        list_journey_events: _journey_service_pb2.ListJourneyEventsRequest | None = ...,
+        watch_journey: _journey_service_pb2.WatchJourneyRequest | None = ...,
         claim_node: _claim_service_pb2.ClaimNodeRequest | None = ...,
         renew_claim: _claim_service_pb2.RenewClaimRequest | None = ...,
         release_claim: _claim_service_pb2.ReleaseClaimRequest | None = ...,
         complete_claim: _claim_service_pb2.CompleteClaimRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_history", b"get_history", "get_ledger", b"get_ledger", "get_node", b"get_node", "get_retention", b"get_retention", "list_agent_errors", b"list_agent_errors", "list_agents", b"list_agents", "list_consumers", b"list_consumers", "list_contributions", b"list_contributions", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "purge", b"purge", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "report_agent_error", b"report_agent_error", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_retention", b"set_retention", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "advance_journey", b"advance_journey", "append_journey_event", b"append_journey_event", "assign_hitl_task", b"assign_hitl_task", "begin_transaction", b"begin_transaction", "cancel_journey", b"cancel_journey", "check_journey_definition", b"check_journey_definition", "claim_hitl_task", b"claim_hitl_task", "claim_node", b"claim_node", "claim_step", b"claim_step", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "complete_step", b"complete_step", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "define_journey", b"define_journey", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "diff_journey_definitions", b"diff_journey_definitions", "fail_step", b"fail_step", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_history", b"get_history", "get_hitl_task", b"get_hitl_task", "get_journey", b"get_journey", "get_journey_definition", b"get_journey_definition", "get_ledger", b"get_ledger", "get_node", b"get_node", "get_retention", b"get_retention", "list_agent_errors", b"list_agent_errors", "list_agents", b"list_agents", "list_consumers", b"list_consumers", "list_contributions", b"list_contributions", "list_hitl_tasks", b"list_hitl_tasks", "list_journey_definitions", b"list_journey_definitions", "list_journey_events", b"list_journey_events", "list_journeys", b"list_journeys", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "purge", b"purge", "query", b"query", "record_advice", b"record_advice", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "renew_step", b"renew_step", "replay_ai_dispatches", b"replay_ai_dispatches", "report_agent_error", b"report_agent_error", "request", b"request", "resolve_hitl_task", b"resolve_hitl_task", "retry_step", b"retry_step", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_retention", b"set_retention", "set_tenant", b"set_tenant", "start_journey", b"start_journey", "stream_changes", b"stream_changes", "submit_assessment", b"submit_assessment", "traverse", b"traverse", "update_edge", b"update_edge", "update_journey_state", b"update_journey_state", "update_node", b"update_node", "watch_journey", b"watch_journey"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_history", b"get_history", "get_ledger", b"get_ledger", "get_node", b"get_node", "get_retention", b"get_retention", "id", b"id", "list_agent_errors", b"list_agent_errors", "list_agents", b"list_agents", "list_consumers", b"list_consumers", "list_contributions", b"list_contributions", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "purge", b"purge", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "report_agent_error", b"report_agent_error", "request", b"request", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_retention", b"set_retention", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node", "window", b"window"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "advance_journey", b"advance_journey", "append_journey_event", b"append_journey_event", "assign_hitl_task", b"assign_hitl_task", "begin_transaction", b"begin_transaction", "cancel_journey", b"cancel_journey", "check_journey_definition", b"check_journey_definition", "claim_hitl_task", b"claim_hitl_task", "claim_node", b"claim_node", "claim_step", b"claim_step", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "complete_step", b"complete_step", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "define_journey", b"define_journey", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "diff_journey_definitions", b"diff_journey_definitions", "fail_step", b"fail_step", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_history", b"get_history", "get_hitl_task", b"get_hitl_task", "get_journey", b"get_journey", "get_journey_definition", b"get_journey_definition", "get_ledger", b"get_ledger", "get_node", b"get_node", "get_retention", b"get_retention", "id", b"id", "list_agent_errors", b"list_agent_errors", "list_agents", b"list_agents", "list_consumers", b"list_consumers", "list_contributions", b"list_contributions", "list_hitl_tasks", b"list_hitl_tasks", "list_journey_definitions", b"list_journey_definitions", "list_journey_events", b"list_journey_events", "list_journeys", b"list_journeys", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "purge", b"purge", "query", b"query", "record_advice", b"record_advice", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "renew_step", b"renew_step", "replay_ai_dispatches", b"replay_ai_dispatches", "report_agent_error", b"report_agent_error", "request", b"request", "resolve_hitl_task", b"resolve_hitl_task", "retry_step", b"retry_step", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_retention", b"set_retention", "set_tenant", b"set_tenant", "start_journey", b"start_journey", "stream_changes", b"stream_changes", "submit_assessment", b"submit_assessment", "timeout_milliseconds", b"timeout_milliseconds", "traverse", b"traverse", "update_edge", b"update_edge", "update_journey_state", b"update_journey_state", "update_node", b"update_node", "watch_journey", b"watch_journey", "window", b"window"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "stream_changes", "poll_changes", "create_consumer", "acknowledge_changes", "list_consumers", "delete_consumer", "get_history", "get_ledger", "list_contributions", "list_agents", "report_agent_error", "list_agent_errors", "get_retention", "set_retention", "purge", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "stream_changes", "poll_changes", "create_consumer", "acknowledge_changes", "list_consumers", "delete_consumer", "get_history", "get_ledger", "list_contributions", "list_agents", "report_agent_error", "list_agent_errors", "get_retention", "set_retention", "purge", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "define_journey", "check_journey_definition", "get_journey_definition", "diff_journey_definitions", "list_journey_definitions", "start_journey", "advance_journey", "cancel_journey", "update_journey_state", "submit_assessment", "retry_step", "get_journey", "list_journeys", "list_hitl_tasks", "get_hitl_task", "assign_hitl_task", "claim_hitl_task", "resolve_hitl_task", "claim_step", "renew_step", "complete_step", "fail_step", "record_advice", "replay_ai_dispatches", "append_journey_event", "list_journey_events", "watch_journey", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -330,6 +439,33 @@ class Reply(_message.Message):
     REVOKE_KEY_FIELD_NUMBER: _builtins.int
     SET_TENANT_FIELD_NUMBER: _builtins.int
     LIST_TENANTS_FIELD_NUMBER: _builtins.int
+    DEFINE_JOURNEY_FIELD_NUMBER: _builtins.int
+    CHECK_JOURNEY_DEFINITION_FIELD_NUMBER: _builtins.int
+    GET_JOURNEY_DEFINITION_FIELD_NUMBER: _builtins.int
+    DIFF_JOURNEY_DEFINITIONS_FIELD_NUMBER: _builtins.int
+    LIST_JOURNEY_DEFINITIONS_FIELD_NUMBER: _builtins.int
+    START_JOURNEY_FIELD_NUMBER: _builtins.int
+    ADVANCE_JOURNEY_FIELD_NUMBER: _builtins.int
+    CANCEL_JOURNEY_FIELD_NUMBER: _builtins.int
+    UPDATE_JOURNEY_STATE_FIELD_NUMBER: _builtins.int
+    SUBMIT_ASSESSMENT_FIELD_NUMBER: _builtins.int
+    RETRY_STEP_FIELD_NUMBER: _builtins.int
+    GET_JOURNEY_FIELD_NUMBER: _builtins.int
+    LIST_JOURNEYS_FIELD_NUMBER: _builtins.int
+    LIST_HITL_TASKS_FIELD_NUMBER: _builtins.int
+    GET_HITL_TASK_FIELD_NUMBER: _builtins.int
+    ASSIGN_HITL_TASK_FIELD_NUMBER: _builtins.int
+    CLAIM_HITL_TASK_FIELD_NUMBER: _builtins.int
+    RESOLVE_HITL_TASK_FIELD_NUMBER: _builtins.int
+    CLAIM_STEP_FIELD_NUMBER: _builtins.int
+    RENEW_STEP_FIELD_NUMBER: _builtins.int
+    COMPLETE_STEP_FIELD_NUMBER: _builtins.int
+    FAIL_STEP_FIELD_NUMBER: _builtins.int
+    RECORD_ADVICE_FIELD_NUMBER: _builtins.int
+    REPLAY_AI_DISPATCHES_FIELD_NUMBER: _builtins.int
+    APPEND_JOURNEY_EVENT_FIELD_NUMBER: _builtins.int
+    LIST_JOURNEY_EVENTS_FIELD_NUMBER: _builtins.int
+    WATCH_JOURNEY_FIELD_NUMBER: _builtins.int
     CLAIM_NODE_FIELD_NUMBER: _builtins.int
     RENEW_CLAIM_FIELD_NUMBER: _builtins.int
     RELEASE_CLAIM_FIELD_NUMBER: _builtins.int
@@ -418,6 +554,60 @@ class Reply(_message.Message):
     @_builtins.property
     def list_tenants(self) -> _access_service_pb2.ListTenantsResponse: ...
     @_builtins.property
+    def define_journey(self) -> _journey_service_pb2.DefineJourneyResponse: ...
+    @_builtins.property
+    def check_journey_definition(self) -> _journey_service_pb2.CheckJourneyDefinitionResponse: ...
+    @_builtins.property
+    def get_journey_definition(self) -> _journey_service_pb2.GetJourneyDefinitionResponse: ...
+    @_builtins.property
+    def diff_journey_definitions(self) -> _journey_service_pb2.DiffJourneyDefinitionsResponse: ...
+    @_builtins.property
+    def list_journey_definitions(self) -> _journey_service_pb2.ListJourneyDefinitionsResponse: ...
+    @_builtins.property
+    def start_journey(self) -> _journey_service_pb2.StartJourneyResponse: ...
+    @_builtins.property
+    def advance_journey(self) -> _journey_service_pb2.AdvanceJourneyResponse: ...
+    @_builtins.property
+    def cancel_journey(self) -> _journey_service_pb2.CancelJourneyResponse: ...
+    @_builtins.property
+    def update_journey_state(self) -> _journey_service_pb2.UpdateJourneyStateResponse: ...
+    @_builtins.property
+    def submit_assessment(self) -> _journey_service_pb2.SubmitAssessmentResponse: ...
+    @_builtins.property
+    def retry_step(self) -> _journey_service_pb2.RetryStepResponse: ...
+    @_builtins.property
+    def get_journey(self) -> _journey_service_pb2.GetJourneyResponse: ...
+    @_builtins.property
+    def list_journeys(self) -> _journey_service_pb2.ListJourneysResponse: ...
+    @_builtins.property
+    def list_hitl_tasks(self) -> _journey_service_pb2.ListHitlTasksResponse: ...
+    @_builtins.property
+    def get_hitl_task(self) -> _journey_service_pb2.GetHitlTaskResponse: ...
+    @_builtins.property
+    def assign_hitl_task(self) -> _journey_service_pb2.AssignHitlTaskResponse: ...
+    @_builtins.property
+    def claim_hitl_task(self) -> _journey_service_pb2.ClaimHitlTaskResponse: ...
+    @_builtins.property
+    def resolve_hitl_task(self) -> _journey_service_pb2.ResolveHitlTaskResponse: ...
+    @_builtins.property
+    def claim_step(self) -> _journey_service_pb2.ClaimStepResponse: ...
+    @_builtins.property
+    def renew_step(self) -> _journey_service_pb2.RenewStepResponse: ...
+    @_builtins.property
+    def complete_step(self) -> _journey_service_pb2.CompleteStepResponse: ...
+    @_builtins.property
+    def fail_step(self) -> _journey_service_pb2.FailStepResponse: ...
+    @_builtins.property
+    def record_advice(self) -> _journey_service_pb2.RecordAdviceResponse: ...
+    @_builtins.property
+    def replay_ai_dispatches(self) -> _journey_service_pb2.ReplayAiDispatchesResponse: ...
+    @_builtins.property
+    def append_journey_event(self) -> _journey_service_pb2.AppendJourneyEventResponse: ...
+    @_builtins.property
+    def list_journey_events(self) -> _journey_service_pb2.ListJourneyEventsResponse: ...
+    @_builtins.property
+    def watch_journey(self) -> _journey_service_pb2.WatchJourneyResponse: ...
+    @_builtins.property
     def claim_node(self) -> _claim_service_pb2.ClaimNodeResponse: ...
     @_builtins.property
     def renew_claim(self) -> _claim_service_pb2.RenewClaimResponse: ...
@@ -470,16 +660,43 @@ class Reply(_message.Message):
         revoke_key: _access_service_pb2.RevokeKeyResponse | None = ...,
         set_tenant: _access_service_pb2.SetTenantResponse | None = ...,
         list_tenants: _access_service_pb2.ListTenantsResponse | None = ...,
+        define_journey: _journey_service_pb2.DefineJourneyResponse | None = ...,
+        check_journey_definition: _journey_service_pb2.CheckJourneyDefinitionResponse | None = ...,
+        get_journey_definition: _journey_service_pb2.GetJourneyDefinitionResponse | None = ...,
+        diff_journey_definitions: _journey_service_pb2.DiffJourneyDefinitionsResponse | None = ...,
+        list_journey_definitions: _journey_service_pb2.ListJourneyDefinitionsResponse | None = ...,
+        start_journey: _journey_service_pb2.StartJourneyResponse | None = ...,
+        advance_journey: _journey_service_pb2.AdvanceJourneyResponse | None = ...,
+        cancel_journey: _journey_service_pb2.CancelJourneyResponse | None = ...,
+        update_journey_state: _journey_service_pb2.UpdateJourneyStateResponse | None = ...,
+        submit_assessment: _journey_service_pb2.SubmitAssessmentResponse | None = ...,
+        retry_step: _journey_service_pb2.RetryStepResponse | None = ...,
+        get_journey: _journey_service_pb2.GetJourneyResponse | None = ...,
+        list_journeys: _journey_service_pb2.ListJourneysResponse | None = ...,
+        list_hitl_tasks: _journey_service_pb2.ListHitlTasksResponse | None = ...,
+        get_hitl_task: _journey_service_pb2.GetHitlTaskResponse | None = ...,
+        assign_hitl_task: _journey_service_pb2.AssignHitlTaskResponse | None = ...,
+        claim_hitl_task: _journey_service_pb2.ClaimHitlTaskResponse | None = ...,
+        resolve_hitl_task: _journey_service_pb2.ResolveHitlTaskResponse | None = ...,
+        claim_step: _journey_service_pb2.ClaimStepResponse | None = ...,
+        renew_step: _journey_service_pb2.RenewStepResponse | None = ...,
+        complete_step: _journey_service_pb2.CompleteStepResponse | None = ...,
+        fail_step: _journey_service_pb2.FailStepResponse | None = ...,
+        record_advice: _journey_service_pb2.RecordAdviceResponse | None = ...,
+        replay_ai_dispatches: _journey_service_pb2.ReplayAiDispatchesResponse | None = ...,
+        append_journey_event: _journey_service_pb2.AppendJourneyEventResponse | None = ...,
+        list_journey_events: _journey_service_pb2.ListJourneyEventsResponse | None = ...,
+        watch_journey: _journey_service_pb2.WatchJourneyResponse | None = ...,
         claim_node: _claim_service_pb2.ClaimNodeResponse | None = ...,
         renew_claim: _claim_service_pb2.RenewClaimResponse | None = ...,
         release_claim: _claim_service_pb2.ReleaseClaimResponse | None = ...,
         complete_claim: _claim_service_pb2.CompleteClaimResponse | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_history", b"get_history", "get_ledger", b"get_ledger", "get_node", b"get_node", "get_retention", b"get_retention", "list_agent_errors", b"list_agent_errors", "list_agents", b"list_agents", "list_consumers", b"list_consumers", "list_contributions", b"list_contributions", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "purge", b"purge", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "report_agent_error", b"report_agent_error", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_retention", b"set_retention", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "advance_journey", b"advance_journey", "append_journey_event", b"append_journey_event", "assign_hitl_task", b"assign_hitl_task", "begin_transaction", b"begin_transaction", "cancel_journey", b"cancel_journey", "check_journey_definition", b"check_journey_definition", "claim_hitl_task", b"claim_hitl_task", "claim_node", b"claim_node", "claim_step", b"claim_step", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "complete_step", b"complete_step", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "define_journey", b"define_journey", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "diff_journey_definitions", b"diff_journey_definitions", "error", b"error", "fail_step", b"fail_step", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_history", b"get_history", "get_hitl_task", b"get_hitl_task", "get_journey", b"get_journey", "get_journey_definition", b"get_journey_definition", "get_ledger", b"get_ledger", "get_node", b"get_node", "get_retention", b"get_retention", "list_agent_errors", b"list_agent_errors", "list_agents", b"list_agents", "list_consumers", b"list_consumers", "list_contributions", b"list_contributions", "list_hitl_tasks", b"list_hitl_tasks", "list_journey_definitions", b"list_journey_definitions", "list_journey_events", b"list_journey_events", "list_journeys", b"list_journeys", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "poll_changes", b"poll_changes", "purge", b"purge", "query", b"query", "record_advice", b"record_advice", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "renew_step", b"renew_step", "replay_ai_dispatches", b"replay_ai_dispatches", "report_agent_error", b"report_agent_error", "resolve_hitl_task", b"resolve_hitl_task", "response", b"response", "retry_step", b"retry_step", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_retention", b"set_retention", "set_tenant", b"set_tenant", "start_journey", b"start_journey", "stream_changes", b"stream_changes", "submit_assessment", b"submit_assessment", "traverse", b"traverse", "update_edge", b"update_edge", "update_journey_state", b"update_journey_state", "update_node", b"update_node", "watch_journey", b"watch_journey"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "begin_transaction", b"begin_transaction", "claim_node", b"claim_node", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "error", b"error", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_history", b"get_history", "get_ledger", b"get_ledger", "get_node", b"get_node", "get_retention", b"get_retention", "id", b"id", "list_agent_errors", b"list_agent_errors", "list_agents", b"list_agents", "list_consumers", b"list_consumers", "list_contributions", b"list_contributions", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "more", b"more", "poll_changes", b"poll_changes", "purge", b"purge", "query", b"query", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "report_agent_error", b"report_agent_error", "response", b"response", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_retention", b"set_retention", "set_tenant", b"set_tenant", "stream_changes", b"stream_changes", "traverse", b"traverse", "update_edge", b"update_edge", "update_node", b"update_node"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledge_changes", b"acknowledge_changes", "add_edge", b"add_edge", "add_edges", b"add_edges", "add_node", b"add_node", "add_nodes", b"add_nodes", "advance_journey", b"advance_journey", "append_journey_event", b"append_journey_event", "assign_hitl_task", b"assign_hitl_task", "begin_transaction", b"begin_transaction", "cancel_journey", b"cancel_journey", "check_journey_definition", b"check_journey_definition", "claim_hitl_task", b"claim_hitl_task", "claim_node", b"claim_node", "claim_step", b"claim_step", "commit_transaction", b"commit_transaction", "complete_claim", b"complete_claim", "complete_step", b"complete_step", "count_edges", b"count_edges", "count_nodes", b"count_nodes", "create_consumer", b"create_consumer", "create_key", b"create_key", "define_journey", b"define_journey", "delete_consumer", b"delete_consumer", "delete_edge", b"delete_edge", "delete_node", b"delete_node", "diff_journey_definitions", b"diff_journey_definitions", "error", b"error", "fail_step", b"fail_step", "find_nodes", b"find_nodes", "get_edge", b"get_edge", "get_history", b"get_history", "get_hitl_task", b"get_hitl_task", "get_journey", b"get_journey", "get_journey_definition", b"get_journey_definition", "get_ledger", b"get_ledger", "get_node", b"get_node", "get_retention", b"get_retention", "id", b"id", "list_agent_errors", b"list_agent_errors", "list_agents", b"list_agents", "list_consumers", b"list_consumers", "list_contributions", b"list_contributions", "list_hitl_tasks", b"list_hitl_tasks", "list_journey_definitions", b"list_journey_definitions", "list_journey_events", b"list_journey_events", "list_journeys", b"list_journeys", "list_keys", b"list_keys", "list_tenants", b"list_tenants", "more", b"more", "poll_changes", b"poll_changes", "purge", b"purge", "query", b"query", "record_advice", b"record_advice", "release_claim", b"release_claim", "renew_claim", b"renew_claim", "renew_step", b"renew_step", "replay_ai_dispatches", b"replay_ai_dispatches", "report_agent_error", b"report_agent_error", "resolve_hitl_task", b"resolve_hitl_task", "response", b"response", "retry_step", b"retry_step", "revoke_key", b"revoke_key", "rollback_transaction", b"rollback_transaction", "search_vectors", b"search_vectors", "set_retention", b"set_retention", "set_tenant", b"set_tenant", "start_journey", b"start_journey", "stream_changes", b"stream_changes", "submit_assessment", b"submit_assessment", "traverse", b"traverse", "update_edge", b"update_edge", "update_journey_state", b"update_journey_state", "update_node", b"update_node", "watch_journey", b"watch_journey"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "stream_changes", "poll_changes", "create_consumer", "acknowledge_changes", "list_consumers", "delete_consumer", "get_history", "get_ledger", "list_contributions", "list_agents", "report_agent_error", "list_agent_errors", "get_retention", "set_retention", "purge", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "add_node", "add_nodes", "get_node", "update_node", "delete_node", "add_edge", "add_edges", "get_edge", "update_edge", "delete_edge", "find_nodes", "count_nodes", "count_edges", "traverse", "search_vectors", "begin_transaction", "commit_transaction", "rollback_transaction", "query", "stream_changes", "poll_changes", "create_consumer", "acknowledge_changes", "list_consumers", "delete_consumer", "get_history", "get_ledger", "list_contributions", "list_agents", "report_agent_error", "list_agent_errors", "get_retention", "set_retention", "purge", "create_key", "list_keys", "revoke_key", "set_tenant", "list_tenants", "define_journey", "check_journey_definition", "get_journey_definition", "diff_journey_definitions", "list_journey_definitions", "start_journey", "advance_journey", "cancel_journey", "update_journey_state", "submit_assessment", "retry_step", "get_journey", "list_journeys", "list_hitl_tasks", "get_hitl_task", "assign_hitl_task", "claim_hitl_task", "resolve_hitl_task", "claim_step", "renew_step", "complete_step", "fail_step", "record_advice", "replay_ai_dispatches", "append_journey_event", "list_journey_events", "watch_journey", "claim_node", "renew_claim", "release_claim", "complete_claim"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 
