@@ -24,6 +24,7 @@ from cairngraph_node.service import NodeService
 from cairngraph_node.storage.files import DiskFiles, Files, exclusive_directory
 from cairngraph_node.storage.store import RocksStores, Stores
 from cairngraph_router.grpc_front import GrpcFront
+from cairngraph_router.models_file import Models
 from cairngraph_router.router import Router
 
 _IN_PROCESS: Final = "in-process"  # the address of a standalone server, to its own router
@@ -68,6 +69,7 @@ async def standalone(
     *,
     admin_key: str | None = None,
     tls: Certificate | None = None,
+    models: Models | None = None,
 ) -> AsyncIterator[Service]:
     """Run a router and a server that is a cluster by itself."""
     async with AsyncExitStack() as stack:
@@ -81,7 +83,7 @@ async def standalone(
                 raise server.failure.result()
             await asyncio.sleep(0.001)
         await directory.survey()
-        running = Router(host, directory, admin_key)
+        running = Router(host, directory, admin_key, models)
         address, front = await _router(stack, running, listen, server.is_ready, tls)
         yield Service(address, server.is_ready, front.idle_seconds, server.failure)
 
@@ -117,10 +119,11 @@ async def router(
     admin_key: str | None = None,
     tls: Certificate | None = None,
     cluster_tls: Certificate | None = None,
+    models: Models | None = None,
 ) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
         host = _host(stack, platform, cluster_tls)
-        running = Router(host, Directory(host, seeds=nodes), admin_key)
+        running = Router(host, Directory(host, seeds=nodes), admin_key, models)
         address, front = await _router(stack, running, listen, running.is_ready, tls)
         never = asyncio.get_running_loop().create_future()
         yield Service(address, running.is_ready, front.idle_seconds, never)

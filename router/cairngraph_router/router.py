@@ -12,6 +12,8 @@ from cairngraph_router.access.rates import Rates
 from cairngraph_router.admission import Admission
 from cairngraph_router.changes.feed import Feeds
 from cairngraph_router.cypher.budget import Commons
+from cairngraph_router.embedding.embedders import Embedders
+from cairngraph_router.models_file import Models
 from cairngraph_router.routing.fanout import Fanout
 from cairngraph_router.transactions.committer import Committer
 from cairngraph_router.transactions.latches import Latches
@@ -22,7 +24,13 @@ logger = logging.getLogger(__name__)
 
 
 class Router:
-    def __init__(self, host: Host, directory: Directory, admin_key: str | None = None) -> None:
+    def __init__(
+        self,
+        host: Host,
+        directory: Directory,
+        admin_key: str | None = None,
+        models: Models | None = None,
+    ) -> None:
         self.host = host
         self.directory = directory
         self._tasks = Tasks(lambda error: logger.error("background work failed", exc_info=error))
@@ -35,6 +43,8 @@ class Router:
         self.gate = Gate(Keyring(host.clock, self.backend, self._tasks), admin_key)
         self.rates = Rates(host.clock, self.backend, self._tasks)
         self.statements = Commons()
+        self.models = models or Models()
+        self.embedders = Embedders(host, self.models, self._tasks)
 
     def start(self) -> None:
         self._tasks.spawn(self.directory.watch())
@@ -48,3 +58,4 @@ class Router:
 
     async def stop(self) -> None:
         await self._tasks.close()
+        await self.embedders.close()

@@ -57,6 +57,7 @@ def up(
             help="The nodes of a new cluster. An old one keeps its own.",
         ),
     ] = None,
+    models: options.ModelsFile = None,
     admin_key_file: options.AdminKeyFile = None,
     tls_cert: security.TlsCert = None,
     tls_key: security.TlsKey = None,
@@ -69,7 +70,9 @@ def up(
     from cairngraph_ops.local.supervisor import run_cluster
     from cairngraph_ops.process.admin_key import read_admin_key
     from cairngraph_ops.process.installation import require_raft_binding
+    from cairngraph_router.models_file import read_models
 
+    read_models(models)  # so that a fault in it is reported once, and not at each restart
     admin_key, tls = read_admin_key(admin_key_file), security.load_tls(tls_cert, tls_key)
     security.guard_router(listen, admin_key, tls, allow_unauthenticated, warn=False)
     require_raft_binding()
@@ -83,6 +86,7 @@ def up(
         admin_key=admin_key,
         tls=tls,
         allow_unauthenticated=allow_unauthenticated,
+        models=models,
     )
 
 

@@ -70,6 +70,15 @@ AdminKeyFile = Annotated[
         help="Require API keys. The one in FILE, or in CAIRNGRAPH_ADMIN_KEY, may do anything.",
     ),
 ]
+ModelsFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--models",
+        envvar="CAIRNGRAPH_MODELS",
+        metavar="FILE",
+        help="A TOML file that names the models which tenants may use.",
+    ),
+]
 Json = Annotated[
     bool, typer.Option("--json", envvar="CAIRNGRAPH_JSON", help="Print JSON, not tables.")
 ]

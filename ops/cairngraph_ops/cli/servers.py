@@ -21,6 +21,7 @@ def serve(
             help="The shards of a new directory. An old one keeps its own.",
         ),
     ] = None,
+    models: options.ModelsFile = None,
     admin_key_file: options.AdminKeyFile = None,
     tls_cert: security.TlsCert = None,
     tls_key: security.TlsKey = None,
@@ -36,7 +37,13 @@ def serve(
     admin_key, tls = read_admin_key(admin_key_file), security.load_tls(tls_cert, tls_key)
     security.guard_router(listen, admin_key, tls, allow_unauthenticated)
     foreground.run_standalone(
-        data.expanduser(), addresses.checked(listen), http, shards, admin_key=admin_key, tls=tls
+        data.expanduser(),
+        addresses.checked(listen),
+        http,
+        shards,
+        admin_key=admin_key,
+        tls=tls,
+        models=models,
     )
 
 
@@ -104,6 +111,7 @@ def router(
     listen: options.Listen = LISTEN_DEFAULT,
     http: options.Http = HTTP_DEFAULT,
     cluster_tls: security.ClusterTls = None,
+    models: options.ModelsFile = None,
     admin_key_file: options.AdminKeyFile = None,
     tls_cert: security.TlsCert = None,
     tls_key: security.TlsKey = None,
@@ -127,6 +135,7 @@ def router(
         admin_key=admin_key,
         tls=tls,
         cluster_tls=membership,
+        models=models,
     )
 
 

@@ -152,6 +152,7 @@ def run_cluster(
     admin_key: str | None,
     tls: Certificate | None,
     allow_unauthenticated: bool,
+    models: Path | None,
 ) -> None:
     """Run the cluster in `data` until SIGTERM or SIGINT."""
     with claim_directory(data) as claim, ExitStack() as reservations:
@@ -190,5 +191,7 @@ def run_cluster(
             router_command += [f"--tls-cert={tls.chain}", f"--tls-key={tls.key}"]
         if allow_unauthenticated:
             router_command.append("--allow-unauthenticated")
+        if models:
+            router_command.append(f"--models={models.expanduser().absolute()}")
         router = _Member("router", listen, http, router_command, admin_key)
         _Supervisor(router, members).run(claim, layout, tls is not None)

@@ -24,6 +24,7 @@ from cairngraph.errors import CairnGraphError, FailedPrecondition, InvalidArgume
 from cairngraph_ops import wiring
 from cairngraph_ops.process.directory import Claim, refuse_cluster_directory
 from cairngraph_ops.process.lifecycle import Lifecycle, configure_logging, describe
+from cairngraph_router.models_file import Models, read_models
 
 _log = logging.getLogger(__name__)
 
@@ -37,12 +38,14 @@ _SOCKET_PATH: Final = re.compile(r"[A-Za-z0-9_./+-]{1,103}")
 def run_embedded(data: Path, lock: int) -> None:
     """Serve `data`, whose lock the descriptor `lock` holds, until it is idle or gone."""
     claim = Claim(data, lock)
+    models_file = os.environ.get("CAIRNGRAPH_MODELS")
+    models = Path(models_file).expanduser().absolute() if models_file else None
     # Staying in the opener's working directory would keep its file system from being unmounted.
     os.chdir("/")
     try:
         configure_logging("embedded", os.environ.get("CAIRNGRAPH_LOG_LEVEL") or "info")
         refuse_cluster_directory(claim.data)
-        uvloop.run(_serve(claim, _idle_limit_seconds()))
+        uvloop.run(_serve(claim, _idle_limit_seconds(), read_models(models)))
     except (CairnGraphError, OSError, ValueError) as error:
         _log.error("%s", error)
         _tell_opener(describe(error))
@@ -51,7 +54,7 @@ def run_embedded(data: Path, lock: int) -> None:
         os.ftruncate(2, 0)
 
 
-async def _serve(claim: Claim, idle_limit_seconds: float) -> None:
+async def _serve(claim: Claim, idle_limit_seconds: float, models: Models) -> None:
     socket = _socket_path(claim)
 
     async def serve_until_idle(service: wiring.Service) -> None:
@@ -74,7 +77,8 @@ async def _serve(claim: Claim, idle_limit_seconds: float) -> None:
             claim.withdraw()
 
     socket.unlink(missing_ok=True)
-    await Lifecycle().run(wiring.standalone(claim.data, f"unix:{socket}", None), serve_until_idle)
+    servers = wiring.standalone(claim.data, f"unix:{socket}", None, models=models)
+    await Lifecycle().run(servers, serve_until_idle)
     socket.unlink(missing_ok=True)
 
 

@@ -14,6 +14,7 @@ from cairngraph_ops.process import addresses
 from cairngraph_ops.process.directory import Claim, claim_directory, refuse_cluster_directory
 from cairngraph_ops.process.lifecycle import Lifecycle
 from cairngraph_ops.process.probes import serve_probes
+from cairngraph_router.models_file import read_models
 
 
 def run_standalone(
@@ -24,10 +25,13 @@ def run_standalone(
     *,
     admin_key: str | None,
     tls: Certificate | None,
+    models: Path | None,
 ) -> None:
     refuse_cluster_directory(data)
     with claim_directory(data) as claim:
-        servers = wiring.standalone(data, listen, shards, admin_key=admin_key, tls=tls)
+        servers = wiring.standalone(
+            data, listen, shards, admin_key=admin_key, tls=tls, models=read_models(models)
+        )
         uvloop.run(_run("server", servers, http, claim, tls=tls is not None))
 
 
@@ -54,8 +58,16 @@ def run_router(
     admin_key: str | None,
     tls: Certificate | None,
     cluster_tls: Certificate | None,
+    models: Path | None,
 ) -> None:
-    servers = wiring.router(listen, nodes, admin_key=admin_key, tls=tls, cluster_tls=cluster_tls)
+    servers = wiring.router(
+        listen,
+        nodes,
+        admin_key=admin_key,
+        tls=tls,
+        cluster_tls=cluster_tls,
+        models=read_models(models),
+    )
     uvloop.run(_run("router", servers, http, tls=tls is not None))
 
 
