@@ -66,6 +66,14 @@ LEASE_MAX_SECONDS: Final = 24 * 60 * 60  # and the delay after a release
 CLAIM_MAX_WAIT_SECONDS: Final = 30  # in one call; the SDK waits longer by making more
 CLAIM_ERROR_MAX_CHARACTERS: Final = 1000
 
+# One journey's definition.
+JOURNEY_MAX_BYTES: Final = 512 * 1024
+JOURNEY_MAX_STAGES: Final = 256
+JOURNEY_MAX_TRANSITIONS: Final = 4096  # branches included
+JOURNEY_TIMER_MAX_SECONDS: Final = 20 * 365 * 24 * 60 * 60
+STEP_MAX_RETRIES: Final = 100
+PARLIAMENT_MAX_ASSESSORS: Final = 64
+
 # One router, one tenant and one cluster.
 ROUTER_MAX_CALLS: Final = 4096  # in flight at once
 ROUTER_MAX_BYTES: Final = 128 * _MIB  # of their requests
