@@ -73,6 +73,10 @@ JOURNEY_MAX_TRANSITIONS: Final = 4096  # branches included
 JOURNEY_TIMER_MAX_SECONDS: Final = 20 * 365 * 24 * 60 * 60
 STEP_MAX_RETRIES: Final = 100
 PARLIAMENT_MAX_ASSESSORS: Final = 64
+# Language models.
+PROMPT_MAX_CHARACTERS: Final = 4_000_000
+MODEL_MAX_REQUESTS: Final = 25  # in one call: its rounds of tools and corrections
+MODEL_DEFAULT_DEADLINE_SECONDS: Final = 300
 
 # One router, one tenant and one cluster.
 ROUTER_MAX_CALLS: Final = 4096  # in flight at once
