@@ -26,7 +26,7 @@ def read(tmp_path):
         SITES,
         SITES.encode("utf-8-sig"),
         SITES.encode("utf-16"),
-        gzip.compress(SITES.encode()),
+        gzip.compress(SITES.encode(), mtime=0),
         SITES.replace("\n", "\r\n\r\n").rstrip(),
         SITES.replace('"id"', '"ID"'),
     ],
