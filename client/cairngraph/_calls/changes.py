@@ -1,16 +1,11 @@
 """Change streams, polls and named consumers."""
 
-import logging
 import numbers
-import time
-import weakref
-from collections.abc import Callable
-from typing import Final
 
 from cairngraph._calls import arguments
 from cairngraph._calls.arguments import AsOf, Names
-from cairngraph._calls.delivery import backoff_seconds
-from cairngraph._calls.effects import Sleep, Steps
+from cairngraph._calls.effects import Steps
+from cairngraph._calls.resuming import Resuming
 from cairngraph._calls.scope import Scope
 from cairngraph._change_results import (
     EVENT_CODES,
@@ -22,23 +17,11 @@ from cairngraph._change_results import (
 )
 from cairngraph._transport.session import Attempt
 from cairngraph.errors import (
-    CairnGraphError,
     InvalidArgument,
-    OutcomeUnknown,
-    Overloaded,
-    Unavailable,
-    from_detail,
 )
 from cairngraph.limits import POLL_MAX_WAIT_SECONDS
 from cairngraph.v1 import change_service_pb2 as pb
-from cairngraph.v1.session_service_pb2 import Call
-
-logger = logging.getLogger("cairngraph")
-
-_WINDOW_PARTS: Final = 3
-_SILENCE_MAX_SECONDS: Final = 60  # a router that is well sends something every few seconds
-_REOPEN_SECONDS: Final = 20  # between warnings that it is still trying
-_PASSING: Final = (Unavailable, OutcomeUnknown, Overloaded)
+from cairngraph.v1.session_service_pb2 import Call, Reply
 
 
 def changes(
@@ -69,85 +52,30 @@ def changes(
     return follower
 
 
-class Follower:
-    """A stream, across all the calls that carry it. Dropping it cancels the present one."""
+class Follower(Resuming[ChangeBatch]):
+    """A stream of changes, across all the calls that carry it."""
 
     def __init__(self, scope: Scope, request: pb.StreamChangesRequest) -> None:
-        self._scope = scope
-        self._request = request
-        self._attempt: Attempt | None = None
-        self._cancel: Callable[[], object] = lambda: None
-        self._closed = False
+        super().__init__(scope, Call(stream_changes=request), "a change stream")
+        self._request = self._call.stream_changes
 
     @property
     def cursor(self) -> str:
         """That of the last batch taken."""
         return self._request.start.cursor
 
-    def open(self, timeout_seconds: float | None) -> Steps[None]:
-        call = Call(window=_WINDOW_PARTS, stream_changes=self._request)
-        attempt = yield from self._scope.delivery(call, timeout_seconds).run()
-        assert attempt.carrier is not None
-        self._attempt = attempt
-        self._cancel = weakref.finalize(self, attempt.carrier.cancel, attempt)
-        self._accept(attempt)  # the first response only says where the stream starts
-        if self._closed:
-            self._drop()
-
-    def take(self) -> Steps[ChangeBatch | None]:
-        """Return the next batch, or None once closed. An interruption loses nothing."""
-        while not self._closed:
-            attempt = self._attempt
-            try:
-                if attempt is None:
-                    yield from self.open(_REOPEN_SECONDS)
-                    continue
-                if attempt.failure is None:
-                    attempt.deadline = time.monotonic() + _SILENCE_MAX_SECONDS
-                    yield attempt
-                if not self._closed:
-                    return self._accept(attempt)
-            except BaseException as error:
-                self._drop()
-                if not isinstance(error, _PASSING):
-                    raise
-                level = logging.INFO if attempt else logging.WARNING
-                logger.log(level, "a change stream is reconnecting: %s", error)
-                if attempt:
-                    self._scope.routers.avoid(attempt.router)
-                yield Sleep(backoff_seconds(failures=3))
-        return None
-
     def acknowledge(self, cursor: str) -> Steps[Consumer]:
         if not self._request.consumer:
             raise InvalidArgument("this stream was opened without consumer=", field="consumer")
         return acknowledge(self._scope, self._request.consumer, cursor)
 
-    def close(self) -> None:
-        """Any thread may call this."""
-        self._closed = True
-        self._drop()
+    def _opened(self, attempt: Attempt) -> None:
+        self._accept(attempt)  # the first response only says where the stream starts
 
-    def _accept(self, attempt: Attempt) -> ChangeBatch:
-        if not attempt.replies:
-            raise _why_silent(attempt)
-        reply = attempt.replies.pop(0)
-        if reply.HasField("error"):
-            raise from_detail(reply.error)
-        attempt.consumed += 1
+    def _read(self, reply: Reply) -> ChangeBatch:
         response = reply.stream_changes
         self._request.start.cursor = response.cursor
         return ChangeBatch([ChangeEvent(each) for each in response.events], response.cursor, True)
-
-    def _drop(self) -> None:
-        self._attempt = None
-        self._cancel()
-
-
-def _why_silent(attempt: Attempt) -> CairnGraphError:
-    if attempt.failure is None:
-        return Unavailable(f"{attempt.router} has sent nothing for {_SILENCE_MAX_SECONDS} s")
-    return from_detail(attempt.failure.to_detail())  # other threads are raising the original
 
 
 def poll_changes(

@@ -3,7 +3,7 @@
 import math
 import numbers
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -43,20 +43,27 @@ def claim(
     call = Call()
     request = call.claim_node
     fill_filter(filters, request.filter)
-    request.lease_milliseconds = _lease_milliseconds(lease_seconds)
+    request.lease_milliseconds = lease_milliseconds(lease_seconds)
     request.max_attempts = arguments.whole_number(max_attempts, "max_attempts")
     if not request.max_attempts:
         raise InvalidArgument("max_attempts must be at least 1", field="max_attempts")
     request.request_id = new_request_id()
-    until = time.monotonic() + _seconds(wait_seconds, "wait_seconds", math.inf)
-    while True:
-        waits = max(0, min(until - time.monotonic(), CLAIM_MAX_WAIT_SECONDS))
-        request.wait_milliseconds = math.ceil(1000 * waits)
-        attempt = yield from scope.delivery(call, scope.timeout(timeout_seconds) + waits).run()
+    for milliseconds in waits(wait_seconds):
+        request.wait_milliseconds = milliseconds
+        seconds = scope.timeout(timeout_seconds) + milliseconds / 1000
+        attempt = yield from scope.delivery(call, seconds).run()
         if (grant := attempt.replies[0].claim_node).HasField("claim"):
             return Held(grant, lease_seconds)
+    return None
+
+
+def waits(wait_seconds: float) -> Iterator[int]:
+    """Yield how many milliseconds each call may wait, until the time is up."""
+    until = time.monotonic() + _seconds(wait_seconds, "wait_seconds", math.inf)
+    while True:
+        yield math.ceil(1000 * max(0, min(until - time.monotonic(), CLAIM_MAX_WAIT_SECONDS)))
         if time.monotonic() >= until:
-            return None
+            return
 
 
 def renew(
@@ -65,7 +72,7 @@ def renew(
     call = Call()
     call.renew_claim.claim.CopyFrom(held.grant.claim)
     seconds = held.lease_seconds if lease_seconds is None else lease_seconds
-    call.renew_claim.lease_milliseconds = _lease_milliseconds(seconds)
+    call.renew_claim.lease_milliseconds = lease_milliseconds(seconds)
     attempt = yield from scope.delivery(call, timeout_seconds).run()
     held.grant.expires_at = attempt.replies[0].renew_claim.expires_at
 
@@ -81,8 +88,7 @@ def release(
     request = call.release_claim
     request.claim.CopyFrom(held.grant.claim)
     if error is not None:
-        text = error if isinstance(error, str) else f"{type(error).__name__}: {error}"
-        request.error = text[:CLAIM_ERROR_MAX_CHARACTERS].encode(errors="replace").decode()
+        request.error = error_text(error)
     delay_seconds = _seconds(delay_seconds, "delay_seconds", LEASE_MAX_SECONDS)
     request.delay_milliseconds = math.ceil(1000 * delay_seconds)
     yield from scope.delivery(call, timeout_seconds).run()
@@ -111,7 +117,12 @@ def begin_completion(
     return inner
 
 
-def _lease_milliseconds(seconds: object) -> int:
+def error_text(error: str | BaseException) -> str:
+    text = error if isinstance(error, str) else f"{type(error).__name__}: {error}"
+    return text[:CLAIM_ERROR_MAX_CHARACTERS].encode(errors="replace").decode()
+
+
+def lease_milliseconds(seconds: object) -> int:
     milliseconds = math.ceil(1000 * _seconds(seconds, "lease_seconds", LEASE_MAX_SECONDS))
     if not milliseconds:
         raise InvalidArgument("lease_seconds must be above 0", field="lease_seconds")

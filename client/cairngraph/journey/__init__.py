@@ -1,0 +1,64 @@
+"""Journeys: durable workflows whose rules the server enforces.
+
+`JourneyEngine` and `AsyncJourneyEngine` are the way in. A `JourneyDefinition` is made of
+`StageSpec`s, and can be written, read, compared and drawn without a server. Nothing here decides
+whether a transition is allowed.
+"""
+
+from cairngraph.journey._definition import JourneyDefinition
+from cairngraph.journey._differences import DefinitionChange
+from cairngraph.journey._engines import AsyncJourneyEngine, JourneyEngine
+from cairngraph.journey._results import (
+    ActiveStage,
+    Advice,
+    Assessment,
+    Completion,
+    HITLTask,
+    JourneyEvent,
+    JourneyInstance,
+    Replay,
+    SoundnessFault,
+    Step,
+    StepOutput,
+)
+from cairngraph.journey._specs import (
+    Assessor,
+    Fork,
+    Parliament,
+    SLAPolicy,
+    StageSpec,
+    StepContract,
+    Transition,
+)
+from cairngraph.journey._watches import AsyncJourneyWatch, JourneyWatch
+from cairngraph.journey._worker import StepFailed, StepRejected, StepResult
+
+__all__ = [
+    "ActiveStage",
+    "Advice",
+    "Assessment",
+    "Assessor",
+    "AsyncJourneyEngine",
+    "AsyncJourneyWatch",
+    "Completion",
+    "DefinitionChange",
+    "Fork",
+    "HITLTask",
+    "JourneyDefinition",
+    "JourneyEngine",
+    "JourneyEvent",
+    "JourneyInstance",
+    "JourneyWatch",
+    "Parliament",
+    "Replay",
+    "SLAPolicy",
+    "SoundnessFault",
+    "StageSpec",
+    "Step",
+    "StepContract",
+    "StepFailed",
+    "StepOutput",
+    "StepRejected",
+    "StepResult",
+    "Transition",
+]
