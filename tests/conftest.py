@@ -18,9 +18,10 @@ _REPOSITORY = Path(__file__).resolve().parent.parent
 _TEST_DATA = _REPOSITORY / os.environ.get("CAIRNGRAPH_TEST_DATA", "../shared/data")
 
 # A developer's own settings, such as CAIRNGRAPH_AT, must not steer a test to their data.
-for _name in [name for name in os.environ if name.startswith("CAIRNGRAPH_")]:
+for _name in [name for name in os.environ if name.startswith(("CAIRNGRAPH_", "OTEL_"))]:
     if not _name.startswith("CAIRNGRAPH_TEST_"):
         del os.environ[_name]
+os.environ["CAIRNGRAPH_LOG_UNREDACTED"] = "1"  # a failed test should show all that it can
 
 
 def _running(launch, data):

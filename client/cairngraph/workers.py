@@ -16,6 +16,7 @@ from cairngraph._calls.filters import Filters
 from cairngraph._claims import AsyncClaim, Claim
 from cairngraph._engine import GraphEngine
 from cairngraph.errors import CairnGraphError, LeaseLost, Overloaded, Unavailable
+from cairngraph.telemetry import handling
 
 logger = logging.getLogger(__name__)
 
@@ -82,7 +83,8 @@ def _handle(
 
     threading.Thread(target=keep_alive, name="cairngraph-lease", daemon=True).start()
     try:
-        handler(claim)
+        with handling("claim", _name_of(handler)):
+            handler(claim)
     except Exception as error:
         return _reason_to_release(claim, error)
     finally:
@@ -102,12 +104,17 @@ async def _handle_async(
 
     renewing = asyncio.create_task(keep_alive())
     try:
-        await handler(claim)
+        with handling("claim", _name_of(handler)):
+            await handler(claim)
     except Exception as error:
         return _reason_to_release(claim, error)
     finally:
         renewing.cancel()
     return _reason_to_release(claim, None)
+
+
+def _name_of(handler: object) -> str:
+    return getattr(handler, "__name__", type(handler).__name__)
 
 
 def _reason_to_release(

@@ -5,6 +5,8 @@ from collections.abc import Callable, Coroutine, Iterable
 from random import Random
 from typing import Any, TypeVar
 
+from cairngraph_core.telemetry.tracing import untraced
+
 T = TypeVar("T")
 
 
@@ -19,7 +21,7 @@ class Tasks:
         return len(self._running)
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        task = asyncio.create_task(work)
+        task = asyncio.create_task(work, context=untraced())
         self._running[task] = None
         task.add_done_callback(self._finished)
         return task

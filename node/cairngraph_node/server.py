@@ -71,6 +71,7 @@ class Server:
         self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         self._options = options
         self._host = host
+        self.clock = host.clock
         self._files = files
         check_founders(self.id, options.peers, options.shards or 1)
         self._first_placement = first_placement(options.peers, options.shards or 1)

@@ -1,7 +1,7 @@
 """Answers the calls of `NodeService`, wherever they come from."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Final, TypeVar
 
 from google.protobuf.message import Message
@@ -17,6 +17,8 @@ from cairngraph.internal.v1.restore_pb2 import RestoreProgress
 from cairngraph.internal.v1.state_pb2 import Placement, RequestKey
 from cairngraph_core.cluster.link import LocalLink, NotLeader
 from cairngraph_core.rpc.server import as_reportable
+from cairngraph_core.telemetry import tracing
+from cairngraph_core.telemetry.metrics import Meters
 from cairngraph_node.meta.group import Meta
 from cairngraph_node.queries import claims, history, provenance, scans
 from cairngraph_node.queries.changes import read_changes
@@ -37,12 +39,18 @@ _CALLS_MAX: Final = 16_384  # in flight, from all callers
 _ESSENTIAL: Final = frozenset(
     ("describe", "send_snapshot", "take_timestamps", "prepare", "resolve", "inquire", "barrier")
 )
+_METERS: Final = Meters("cairngraph_node_call", "Calls from routers and other nodes")
+_METER_OF: Final = {
+    name: _METERS.of(name or "unknown")
+    for name in (None, *(field.name for field in pb.Call.DESCRIPTOR.oneofs[0].fields))
+}
 
 
 class NodeService:
     def __init__(self, server: Server) -> None:
         self._server = server
         self._calls = 0
+        self._now_ns = server.clock.monotonic_ns
         self.link = LocalLink(self.answer, server.deliver)
         server.directory.attach(server.address, self.link)
         self._handlers: dict[str | None, Handler] = {
@@ -76,8 +84,26 @@ class NodeService:
             "run_fragment": self._query(run_fragment),
         }
 
-    async def answer(self, call: pb.Call) -> pb.Reply:
+    def answer(self, call: pb.Call) -> Coroutine[Any, Any, pb.Reply]:
+        return self._answer_traced(call) if call.traceparent else self._answer(call)
+
+    async def _answer_traced(self, call: pb.Call) -> pb.Reply:
+        name = f"node {call.WhichOneof('request')}"
+        attributes = {"cairngraph.node_id": self._server.id}
+        if call.group:
+            attributes["cairngraph.shard"] = call.group
+        with tracing.Span(name, tracing.Kind.ANSWER, call.traceparent, attributes) as span:
+            reply = await self._answer(call)
+            if reply.HasField("not_leader"):
+                span.note("not the leader")
+            elif reply.HasField("error"):
+                span.end(type(from_detail(reply.error)).__name__)
+            return reply
+
+    async def _answer(self, call: pb.Call) -> pb.Reply:
         name = call.WhichOneof("request")
+        meter, started_ns = _METER_OF[name], self._now_ns()
+        meter.calls += 1
         self._calls += 1
         try:
             if name is None:
@@ -89,14 +115,18 @@ class NodeService:
             response: Any = await self._handlers[name](call.group, getattr(call, name))
             return pb.Reply(id=call.id, **{name: response})
         except NotLeader as refusal:
+            meter.errors["NotLeader"] += 1
             return pb.Reply(id=call.id, not_leader=pb.NotLeader(leader=refusal.leader))
         except StorageFault as fault:
             self._server.fail(fault)
             return pb.Reply(id=call.id, error=OutcomeUnknown("the server has stopped").to_detail())
-        except Exception as error:
-            return pb.Reply(id=call.id, error=as_reportable(error).to_detail())
+        except Exception as failure:
+            error = as_reportable(failure)
+            meter.errors[type(error).__name__] += 1
+            return pb.Reply(id=call.id, error=error.to_detail())
         finally:
             self._calls -= 1
+            meter.observe(self._now_ns() - started_ns)
 
     def _find(self, group: int, kind: type[Group]) -> Group:
         replica = self._server.replicas.get(group)

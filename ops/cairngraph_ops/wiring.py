@@ -1,13 +1,14 @@
 """Puts a process together from a server, a router or both, on the real machine."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+import shutil
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
-from prometheus_client import Gauge
+from prometheus_client import Gauge, Metric
 
 from cairngraph.limits import REQUEST_MAX_BYTES
 from cairngraph_core.cluster.directory import Directory
@@ -16,6 +17,8 @@ from cairngraph_core.host import Host
 from cairngraph_core.rpc.client import GrpcNetwork
 from cairngraph_core.rpc.server import listen as listen_for_grpc
 from cairngraph_core.rpc.tls import Certificate
+from cairngraph_core.telemetry.metrics import exported, gauge
+from cairngraph_node import gauges as node_gauges
 from cairngraph_node.consensus.engine import EngineFactory, raft_engine
 from cairngraph_node.consensus.solo import Solo
 from cairngraph_node.grpc_front import grpc_services
@@ -23,6 +26,7 @@ from cairngraph_node.server import Server, ServerOptions
 from cairngraph_node.service import NodeService
 from cairngraph_node.storage.files import DiskFiles, Files, exclusive_directory
 from cairngraph_node.storage.store import RocksStores, Stores
+from cairngraph_router import gauges as router_gauges
 from cairngraph_router.grpc_front import GrpcFront
 from cairngraph_router.models_file import Models
 from cairngraph_router.router import Router
@@ -147,7 +151,16 @@ def _server(
     server = Server(options, host, platform.make_files(data), platform.make_stores(data), engine)
     stack.push_async_callback(server.stop)
     _VECTORS_UNINDEXED.set_function(lambda: server.graphs.vector_backlog())
+    stack.enter_context(exported(lambda: node_gauges.read_gauges(server)))
+    stack.enter_context(exported(lambda: _disk_gauges(data)))
     return server
+
+
+def _disk_gauges(data: Path) -> Iterator[Metric]:
+    with suppress(OSError):  # the other metrics are still wanted
+        usage = shutil.disk_usage(data)
+        yield gauge("cairngraph_disk_size_bytes", "Of the data's volume", [], [(usage.total,)])
+        yield gauge("cairngraph_disk_free_bytes", "On the data's volume", [], [(usage.free,)])
 
 
 async def _router(
@@ -159,6 +172,7 @@ async def _router(
 ) -> tuple[str, GrpcFront]:
     running.start()
     stack.push_async_callback(running.stop)
+    stack.enter_context(exported(lambda: router_gauges.read_gauges(running)))
     front = GrpcFront(running)
     address = await stack.enter_async_context(
         listen_for_grpc(

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Sized
 from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
 from typing import Final
 
 from prometheus_client import Gauge
@@ -15,6 +16,7 @@ from cairngraph.limits import (
     ROUTER_MAX_STREAMS,
     TENANT_MAX_STREAMS,
 )
+from cairngraph_core.host import Clock
 
 _RETRY_AFTER_SECONDS: Final = 0.2
 _DRAIN_SECONDS: Final = 5
@@ -23,9 +25,19 @@ _DRAIN_POLL_SECONDS: Final = 0.02
 _IN_FLIGHT: Final = Gauge("cairngraph_calls_in_flight", "Calls of the public API being worked on")
 _STANDING: Final = Gauge("cairngraph_calls_standing", "Change streams, and other calls that wait")
 
+_stood_ns: Final = ContextVar("stood_ns", default=0)
+
+
+def take_stood_ns() -> int:
+    """Return how long the call that is ending has stood. That is no part of its latency."""
+    if stood_ns := _stood_ns.get():
+        _stood_ns.set(0)
+    return stood_ns
+
 
 class Admission:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self.is_draining = False
         self._calls = 0
         self._bytes = 0
@@ -74,6 +86,7 @@ class Admission:
         ending = asyncio.timeout(None)
         self._standing[ending] = None
         self._calls -= 1
+        since_ns = self._clock.monotonic_ns()
         try:
             async with ending:
                 yield
@@ -82,6 +95,7 @@ class Admission:
                 raise Unavailable("this router is stopping") from None
             raise
         finally:
+            _stood_ns.set(_stood_ns.get() + self._clock.monotonic_ns() - since_ns)
             self._calls += 1
             del self._standing[ending]
             self._standing_by_tenant[tenant] -= 1

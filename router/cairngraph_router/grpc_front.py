@@ -63,8 +63,10 @@ class GrpcFront:
         timeout_seconds = remaining_seconds and remaining_seconds * _DEADLINE_SHARE
         with self._in_use():
             try:
+                metadata = _metadata_of(rpc)
+                credentials, trace = _credentials_in(metadata), metadata.get("traceparent", "")
                 response = await operation.run(
-                    self._router, _credentials_of(rpc), request, timeout_seconds, rpc.write
+                    self._router, credentials, request, timeout_seconds, rpc.write, trace
                 )
             except CairnGraphError as error:
                 await _abort(rpc, error)
@@ -76,7 +78,7 @@ class GrpcFront:
     async def _session(self, frames: AsyncIterator[pb.SessionRequest], rpc: _Rpc) -> None:
         with self._in_use():
             try:
-                session = _Session(self._router, _credentials_of(rpc))
+                session = _Session(self._router, _credentials_in(_metadata_of(rpc)))
             except CairnGraphError as error:
                 await _abort(rpc, error)
             await session.stream.serve(frames, rpc, session.receive)
@@ -125,7 +127,9 @@ class _Session:
 
         request, seconds = getattr(call, operation.name), call.timeout_milliseconds / 1000
         try:
-            last = await operation.run(self._router, self._credentials, request, seconds, send_part)
+            last = await operation.run(
+                self._router, self._credentials, request, seconds, send_part, call.traceparent
+            )
         except CairnGraphError as error:
             self._refuse(call, error)
         else:
@@ -142,8 +146,11 @@ class _Session:
         self.stream.outbox.put(frame)
 
 
-def _credentials_of(rpc: _Rpc) -> Credentials:
-    metadata = {key: str(value) for key, value in rpc.invocation_metadata() or ()}
+def _metadata_of(rpc: _Rpc) -> dict[str, str]:
+    return {key: str(value) for key, value in rpc.invocation_metadata() or ()}
+
+
+def _credentials_in(metadata: dict[str, str]) -> Credentials:
     tenant = check_tenant(metadata[_TENANT_KEY]) if _TENANT_KEY in metadata else None
     if "authorization" not in metadata:
         return Credentials(tenant)

@@ -39,7 +39,7 @@ class Router:
         self.transactions = OpenTransactions(host, self.backend)
         self.feeds = Feeds(self.backend, self._tasks)
         self.latches = Latches()
-        self.admission = Admission()
+        self.admission = Admission(host.clock)
         self.gate = Gate(Keyring(host.clock, self.backend, self._tasks), admin_key)
         self.rates = Rates(host.clock, self.backend, self._tasks)
         self.statements = Commons()

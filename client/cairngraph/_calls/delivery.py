@@ -5,9 +5,10 @@ import functools
 import itertools
 import random
 import time
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
 from cairngraph._calls.effects import Block, Sleep, Steps
+from cairngraph._tracing import call_span, find_tracer
 from cairngraph._transport import plain
 from cairngraph._transport.routers import Router, Routers
 from cairngraph._transport.session import Attempt
@@ -27,6 +28,9 @@ from cairngraph.errors import (
 from cairngraph.limits import REQUEST_MAX_BYTES
 from cairngraph.v1.options_pb2 import WriteOptions
 from cairngraph.v1.session_service_pb2 import Call
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import Tracer
 
 _BACKOFF_FIRST_SECONDS: Final = 0.005
 _BACKOFF_MAX_SECONDS: Final = 0.25
@@ -99,6 +103,14 @@ class Delivery:
 
     def run(self) -> Steps[Attempt]:
         """Return the attempt that succeeded, or raise the call's error."""
+        tracer = find_tracer()
+        return self._run() if tracer is None else self._run_traced(tracer)
+
+    def _run_traced(self, tracer: "Tracer") -> Steps[Attempt]:
+        with call_span(tracer, self.call.WhichOneof("request") or "") as self.call.traceparent:
+            return (yield from self._run())
+
+    def _run(self) -> Steps[Attempt]:
         error: CairnGraphError | None = None
         while True:
             attempt = self._prepare(first=error is None)

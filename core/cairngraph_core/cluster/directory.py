@@ -18,6 +18,7 @@ from cairngraph.internal.v1.state_pb2 import Genesis, Placement
 from cairngraph_core.cluster.link import Link, NotLeader
 from cairngraph_core.host import Host
 from cairngraph_core.tasks import Backoff, gather
+from cairngraph_core.telemetry import tracing
 
 _SURVEY_SECONDS: Final = 1.0
 _UNSETTLED_SURVEY_SECONDS: Final = 0.1
@@ -154,6 +155,8 @@ class Directory:
         if address is None:
             raise Unavailable(f"the address of server {server_id} is not known")
         call.cluster_id = self.cluster_id
+        if span := tracing.current():
+            call.traceparent = span.traceparent
         reply = await self._link(address).call(call)
         match reply.WhichOneof("response"):
             case "error":

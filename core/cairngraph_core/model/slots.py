@@ -12,6 +12,10 @@ ID_SEED_BYTES: Final = 10
 _GENERATED: Final = re.compile(r"cg_([0-9a-f]{3})_")
 
 
+def group_name(group: int) -> str:
+    return "meta" if group == META_GROUP else str(group)
+
+
 def slot_of(entity_id: str) -> int:
     """Return the slot that a generated id names, or that any other hashes to."""
     if entity_id.startswith("cg_") and (generated := _GENERATED.match(entity_id)):

@@ -20,6 +20,7 @@ from cairngraph.internal.v1.node_service_pb2 import Call, CommitRequest, Inquire
 from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.host import Host
 from cairngraph_core.tasks import Tasks, gather
+from cairngraph_core.telemetry import tracing
 from cairngraph_node.consensus.replica import Replica
 from cairngraph_node.shard.sequencer import Sequencer
 from cairngraph_node.shard.state import ABORTED, Prepared, ShardState
@@ -85,7 +86,8 @@ class Coordinator:
             if decision is not None and not self._replica.closed:
                 resolve = ResolveCommand(attempt_id=attempt_id, timestamp=decision)
                 for other in others:
-                    self._tasks.spawn(self._announce(Call(group=other, resolve=resolve)))
+                    call = Call(group=other, resolve=resolve, traceparent=tracing.traceparent())
+                    self._tasks.spawn(self._announce(call))
 
     async def _prepare(
         self, attempt_id: bytes, request: CommitRequest, shards: list[int]

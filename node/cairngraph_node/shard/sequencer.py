@@ -12,6 +12,7 @@ from cairngraph.internal.v1.node_service_pb2 import Verdict
 from cairngraph_core.cluster.link import NotLeader
 from cairngraph_core.cluster.timestamps import Timestamps
 from cairngraph_core.tasks import settle
+from cairngraph_core.telemetry import tracing
 from cairngraph_node.consensus.replica import Replica
 
 # The wait for timestamps is short, because a leader that is cut off should send its callers
@@ -29,6 +30,7 @@ class _Round:
     commits: list[tuple[ShardCommand, asyncio.Future[Verdict]]] = field(default_factory=list)
     passed: asyncio.Event = field(default_factory=asyncio.Event)  # each is proposed or refused
     last_index: int = 0  # once they are proposed
+    spans: list[tracing.Span] = field(default_factory=list)  # of those that are in a trace
 
     @cached_property
     def written_ids(self) -> set[str]:
@@ -73,6 +75,11 @@ class Sequencer:
             self._arrived.set()
         future: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
         self._gathering.commits.append((command, future))
+        if parent := tracing.traceparent():
+            where = {"cairngraph.shard": self._replica.group, "cairngraph.term": term}
+            span = tracing.Span("raft commit", tracing.Kind.STEP, parent, where)
+            span.end_with(future)
+            self._gathering.spans.append(span)
         return future
 
     def may_write(self, entity_id: str) -> bool:
@@ -142,6 +149,8 @@ class Sequencer:
                 command.commit.outcome.timestamp = timestamp
                 self._replica.propose(command.SerializeToString(), future)
         current.last_index = self._replica.flush_proposals()
+        for span in current.spans:
+            span.note("proposed")
         current.passed.set()
         self._forget_applied()
         self._proposed.append(current)

@@ -12,10 +12,11 @@ from functools import partial
 from typing import Final, TypeAlias
 
 import msgspec
-from prometheus_client import Gauge, Histogram
+from prometheus_client import Gauge
 
 from cairngraph_core.host import Host
 from cairngraph_core.tasks import settle
+from cairngraph_core.telemetry.metrics import Durations
 from cairngraph_node.storage.files import Damage, Files
 from cairngraph_node.storage.segments import DIRECTORY, Segments
 
@@ -23,11 +24,7 @@ Entry: TypeAlias = tuple[int, int, int, bytes]  # index, term, kind and data
 HardState: TypeAlias = tuple[int, int, int]  # term, vote and commit index
 
 _IDLE_SECONDS: Final = 0.1
-_SYNC_SECONDS: Final = Histogram(
-    "cairngraph_log_sync_seconds",
-    "Time to make one frame of the log durable",
-    buckets=(0.0005, 0.002, 0.01, 0.05, 0.25, 1),
-)
+_SYNCS: Final = Durations.named("cairngraph_log_sync_seconds", "Time to make a frame durable")
 _SIZE_BYTES: Final = Gauge("cairngraph_log_bytes", "Size of the log on disk")
 
 
@@ -202,7 +199,7 @@ class Log:
         self._segments.write(payload)
         self._note(self._segments.listed[-1].number, records)
         await self._host.offload(self._segments.sync)
-        _SYNC_SECONDS.observe((self._host.clock.monotonic_ns() - started_ns) / 1e9)
+        _SYNCS.observe(self._host.clock.monotonic_ns() - started_ns)
         for callback in self._syncing:  # which a callback may add to
             callback()
         self._syncing = None

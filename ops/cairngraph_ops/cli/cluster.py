@@ -63,10 +63,11 @@ def up(
     tls_key: security.TlsKey = None,
     allow_unauthenticated: security.AllowUnauthenticated = False,
     log_level: options.LogLevel = Level.INFO,
+    log_format: options.LogFormat = options.Format.TEXT,
     exit_with_stdin: options.ExitWithStdin = False,
 ) -> None:
     """Run a router and nodes as child processes, and restart any that dies."""
-    prepare_process("cluster", log_level, exit_with_stdin)
+    prepare_process("cluster", log_level, log_format, exit_with_stdin)
     from cairngraph_ops.local.supervisor import run_cluster
     from cairngraph_ops.process.admin_key import read_admin_key
     from cairngraph_ops.process.installation import require_raft_binding
@@ -83,6 +84,7 @@ def up(
         nodes,
         shards,
         log_level,
+        log_format,
         admin_key=admin_key,
         tls=tls,
         allow_unauthenticated=allow_unauthenticated,

@@ -18,6 +18,11 @@ class Level(StrEnum):
     ERROR = "error"
 
 
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
 def check_shards(shards: int | None) -> int | None:
     from cairngraph.limits import SHARDS_MAX  # it brings the whole SDK with it
 
@@ -110,6 +115,15 @@ LogLevel = Annotated[
     Level,
     typer.Option(
         "--log-level", envvar="CAIRNGRAPH_LOG_LEVEL", case_sensitive=False, help="The least to log."
+    ),
+]
+LogFormat = Annotated[
+    Format,
+    typer.Option(
+        "--log-format",
+        envvar="CAIRNGRAPH_LOG_FORMAT",
+        case_sensitive=False,
+        help="Lines for people, or one JSON object a line.",
     ),
 ]
 # For `local.children` alone. It has no variable, which a grandchild would inherit.

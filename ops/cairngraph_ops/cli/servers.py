@@ -27,10 +27,11 @@ def serve(
     tls_key: security.TlsKey = None,
     allow_unauthenticated: security.AllowUnauthenticated = False,
     log_level: options.LogLevel = Level.INFO,
+    log_format: options.LogFormat = options.Format.TEXT,
     exit_with_stdin: options.ExitWithStdin = False,
 ) -> None:
     """Run a router and a node in one process, without replication."""
-    prepare_process("server", log_level, exit_with_stdin)
+    prepare_process("server", log_level, log_format, exit_with_stdin)
     from cairngraph_ops.process import addresses, foreground
     from cairngraph_ops.process.admin_key import read_admin_key
 
@@ -73,10 +74,11 @@ def node(
     cluster_tls: security.ClusterTls = None,
     allow_unauthenticated: security.AllowUnauthenticated = False,
     log_level: options.LogLevel = Level.INFO,
+    log_format: options.LogFormat = options.Format.TEXT,
     exit_with_stdin: options.ExitWithStdin = False,
 ) -> None:
     """Run one storage node of a cluster."""
-    prepare_process(f"node {server_id}", log_level, exit_with_stdin)
+    prepare_process(f"node {server_id}", log_level, log_format, exit_with_stdin)
     from cairngraph.errors import InvalidArgument
     from cairngraph_ops.process import addresses, installation
 
@@ -117,10 +119,11 @@ def router(
     tls_key: security.TlsKey = None,
     allow_unauthenticated: security.AllowUnauthenticated = False,
     log_level: options.LogLevel = Level.INFO,
+    log_format: options.LogFormat = options.Format.TEXT,
     exit_with_stdin: options.ExitWithStdin = False,
 ) -> None:
     """Run a router, which clients connect to. It keeps no data, so run as many as you need."""
-    prepare_process("router", log_level, exit_with_stdin)
+    prepare_process("router", log_level, log_format, exit_with_stdin)
     from cairngraph_ops.process import addresses, foreground
     from cairngraph_ops.process.admin_key import read_admin_key
 
@@ -139,10 +142,12 @@ def router(
     )
 
 
-def prepare_process(name: str, log_level: Level, exit_with_stdin: bool) -> None:
+def prepare_process(
+    name: str, log_level: Level, log_format: options.Format, exit_with_stdin: bool
+) -> None:
     """Do what every long-running command does before its slow imports."""
     from cairngraph_ops.process import lifecycle
 
-    lifecycle.configure_logging(name, log_level)
+    lifecycle.configure_logging(name, log_level, as_json=log_format is options.Format.JSON)
     if exit_with_stdin:
         lifecycle.exit_when_stdin_closes()

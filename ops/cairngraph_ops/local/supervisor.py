@@ -148,6 +148,7 @@ def run_cluster(
     nodes: int | None,
     shards: int | None,
     log_level: str,
+    log_format: str,
     *,
     admin_key: str | None,
     tls: Certificate | None,
@@ -175,7 +176,11 @@ def run_cluster(
         peer_list = ",".join(f"{server_id}={address}" for server_id, address in peers.items())
         if not (data / _TLS_FOLDER).exists():
             make_cluster_tls(data / _TLS_FOLDER)
-        shared = [f"--log-level={log_level}", f"--cluster-tls={data / _TLS_FOLDER}"]
+        shared = [
+            f"--log-level={log_level}",
+            f"--log-format={log_format}",
+            f"--cluster-tls={data / _TLS_FOLDER}",
+        ]
         node_command = ["node", f"--peers={peer_list}", f"--shards={layout.shards}", *shared]
         members = [
             _Member(

@@ -24,6 +24,7 @@ from cairngraph.errors import CairnGraphError, FailedPrecondition, InvalidArgume
 from cairngraph_ops import wiring
 from cairngraph_ops.process.directory import Claim, refuse_cluster_directory
 from cairngraph_ops.process.lifecycle import Lifecycle, configure_logging, describe
+from cairngraph_ops.process.traces import export_traces
 from cairngraph_router.models_file import Models, read_models
 
 _log = logging.getLogger(__name__)
@@ -43,9 +44,13 @@ def run_embedded(data: Path, lock: int) -> None:
     # Staying in the opener's working directory would keep its file system from being unmounted.
     os.chdir("/")
     try:
-        configure_logging("embedded", os.environ.get("CAIRNGRAPH_LOG_LEVEL") or "info")
+        level = os.environ.get("CAIRNGRAPH_LOG_LEVEL") or "info"
+        configure_logging(
+            "embedded", level, as_json=os.environ.get("CAIRNGRAPH_LOG_FORMAT") == "json"
+        )
         refuse_cluster_directory(claim.data)
-        uvloop.run(_serve(claim, _idle_limit_seconds(), read_models(models)))
+        with export_traces("embedded"):
+            uvloop.run(_serve(claim, _idle_limit_seconds(), read_models(models)))
     except (CairnGraphError, OSError, ValueError) as error:
         _log.error("%s", error)
         _tell_opener(describe(error))

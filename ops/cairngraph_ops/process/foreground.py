@@ -14,6 +14,7 @@ from cairngraph_ops.process import addresses
 from cairngraph_ops.process.directory import Claim, claim_directory, refuse_cluster_directory
 from cairngraph_ops.process.lifecycle import Lifecycle
 from cairngraph_ops.process.probes import serve_probes
+from cairngraph_ops.process.traces import export_traces
 from cairngraph_router.models_file import read_models
 
 
@@ -91,5 +92,5 @@ async def _run(
                 claim.withdraw()
 
     lifecycle = Lifecycle()
-    with serve_probes(http, role, lifecycle.is_ready) as http_address:
+    with export_traces(role), serve_probes(http, role, lifecycle.is_ready) as http_address:
         await lifecycle.run(servers, announce)

@@ -6,12 +6,12 @@ import logging
 import os
 import signal
 import threading
-import time
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Final
 
-from cairngraph.errors import Internal
+from cairngraph.errors import CairnGraphError, Internal
+from cairngraph_core.telemetry import logs
 
 if TYPE_CHECKING:
     from cairngraph_ops.wiring import Service
@@ -63,7 +63,9 @@ class Lifecycle:
                 task.cancel()
             await asyncio.gather(*pending, return_exceptions=True)
             if fault in done:
-                raise Internal(f"Stopped on a fault: {describe(fault.result())}")
+                error = fault.result()
+                tell = describe if isinstance(error, CairnGraphError) else logs.summary
+                raise Internal(f"Stopped on a fault: {tell(error)}")
             if duties in done:
                 duties.result()
 
@@ -79,14 +81,17 @@ def describe(error: BaseException) -> str:
     return " ".join(str(error).split()) or type(error).__name__
 
 
-def configure_logging(name: str, level: str) -> None:
+def configure_logging(name: str, level: str, *, as_json: bool = False) -> None:
     """Log to standard error in UTC. `name` tells apart processes that share a terminal."""
-    logging.Formatter.converter = time.gmtime
-    logging.basicConfig(
-        level=level.upper(),
-        format=f"%(asctime)s.%(msecs)03dZ %(levelname)s [{name}] %(message)s",
-        datefmt="%Y-%m-%dT%H:%M:%S",
-    )
+    redacts = os.environ.get("CAIRNGRAPH_LOG_UNREDACTED") != "1"
+    handler = logging.StreamHandler()
+    handler.setFormatter(logs.Formatter(name, as_json=as_json, redacts=redacts))
+    logging.basicConfig(level=level.upper(), handlers=[handler])
+    logging.captureWarnings(True)
+    ours = logging.root.level
+    logging.root.setLevel(max(ours, logging.WARNING))  # below that, libraries log their requests
+    for package in logs.OUR_LOGGERS:
+        logging.getLogger(package).setLevel(ours)
 
 
 def exit_when_stdin_closes() -> None:

@@ -45,7 +45,7 @@ def serve_probes(address: str, role: str, is_ready: Callable[[], bool]) -> Itera
         listener.listen()
     except OSError as error:
         raise FailedPrecondition(f"Cannot listen on {address}: {error.strerror}") from error
-    _register_process_metrics(role)
+    _register_process_metrics(role, is_ready)
     config = uvicorn.Config(
         _application(asyncio.get_running_loop(), is_ready),
         lifespan="off",
@@ -95,7 +95,7 @@ def _application(main_loop: asyncio.AbstractEventLoop, is_ready: Callable[[], bo
     )
 
 
-def _register_process_metrics(role: str) -> None:
+def _register_process_metrics(role: str, is_ready: Callable[[], bool]) -> None:
     # The library's own collectors lack our prefix.
     prometheus.REGISTRY.unregister(prometheus.GC_COLLECTOR)
     prometheus.REGISTRY.unregister(prometheus.PLATFORM_COLLECTOR)
@@ -104,3 +104,5 @@ def _register_process_metrics(role: str) -> None:
     prometheus.disable_created_metrics()  # type: ignore[no-untyped-call]
     build = prometheus.Info("cairngraph_build", "What this process runs")
     build.info({"role": role, "version": installed_version()})
+    ready = prometheus.Gauge("cairngraph_ready", "1 if this process can serve", ["role"])
+    ready.labels(role).set_function(is_ready)

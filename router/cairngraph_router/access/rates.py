@@ -73,7 +73,7 @@ class Rates:
                         self.learn(settings)
                     self._edition = edition.timestamp
         except (CairnGraphError, TimeoutError) as error:
-            logger.debug("the settings of tenants could not be read: %r", error)
+            logger.debug("the settings of tenants could not be read: %s", type(error).__name__)
         finally:
             self._look_at_ns = self._clock.monotonic_ns() + _LOOK_EVERY_NS
 

@@ -17,6 +17,7 @@ from cairngraph_core.model.change_order import Position
 from cairngraph_core.rpc.server import as_reportable
 from cairngraph_core.tasks import Tasks
 from cairngraph_router.changes.pages import Page, patiently, read_page
+from cairngraph_router.changes.subscription import Subscription
 from cairngraph_router.transactions.transaction import Backend
 
 # With no news for this long, the feed reads up to the present anyway. That moves cursors on, and
@@ -123,6 +124,17 @@ class Feeds:
         self._backend = backend
         self._tasks = tasks
         self._by_tenant: dict[str, Feed] = {}
+        self.streams: set[Subscription] = set()
+
+    @contextmanager
+    def stream(self, tenant: str, subscription: Subscription) -> Iterator[Feed]:
+        """Join as a reader that is meant to keep up, and whose lag is therefore reported."""
+        self.streams.add(subscription)
+        try:
+            with self.join(tenant) as feed:
+                yield feed
+        finally:
+            self.streams.remove(subscription)
 
     @contextmanager
     def join(self, tenant: str) -> Iterator[Feed]:

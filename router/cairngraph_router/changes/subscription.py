@@ -56,13 +56,14 @@ class Subscription:
     @property
     def cursor(self) -> str:
         """It names no change but one that was taken, so it gives away no id that is hidden."""
-        return cursors.encode(self._tenant, max(self._taken, Position(self._taken_through)))
+        return cursors.encode(self._tenant, max(self._taken, Position(self.taken_through)))
 
     def is_through(self, timestamp: int) -> bool:
-        return self._taken_through >= timestamp
+        return self.taken_through >= timestamp
 
     @property
-    def _taken_through(self) -> int:
+    def taken_through(self) -> int:
+        """The latest time whose changes have all been taken, or passed over."""
         return (self._queue[0].position if self._queue else self.position).whole_through
 
     async def absorb(self, page: Page) -> None:

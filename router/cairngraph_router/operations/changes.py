@@ -12,6 +12,7 @@ from cairngraph.v1.graph_pb2 import Filter
 from cairngraph.v1.options_pb2 import ReadOptions
 from cairngraph.values import Properties
 from cairngraph_core.model.own_graphs import graph_beside
+from cairngraph_core.telemetry.metrics import Durations
 from cairngraph_router.access.grants import Access
 from cairngraph_router.changes import consumers, cursors
 from cairngraph_router.changes.pages import read_page
@@ -34,6 +35,9 @@ _POLL_BYTES: Final = 3 * 1024 * 1024  # under gRPC's default limit
 _POLL_SEARCH_NS: Final = 2 * 10**9  # for which a poll looks through changes that it does not want
 _LIST_CONSUMERS: Final = 100
 _LIST_MAX_CONSUMERS: Final = 1000
+_DELAYS: Final = Durations.named(
+    "cairngraph_change_delay_seconds", "The age of the first event in each response of a stream"
+)
 
 
 async def stream_changes(
@@ -41,7 +45,7 @@ async def stream_changes(
 ) -> AsyncGenerator[pb.StreamChangesResponse]:
     router, clock = context.router, context.router.host.clock
     subscription, _ = await _subscribe(context, request, from_start=False)
-    with router.feeds.join(context.tenant) as feed:
+    with router.feeds.stream(context.tenant, subscription) as feed:
         events: list[pb.ChangeEvent] = []
         while True:
             yield pb.StreamChangesResponse(events=events, cursor=subscription.cursor)
@@ -50,7 +54,8 @@ async def stream_changes(
                 await subscription.absorb(await feed.page_after(subscription.position))
                 if clock.monotonic_ns() >= due_ns:
                     break
-            events = subscription.take(_PART_EVENTS, PART_BYTES)
+            if events := subscription.take(_PART_EVENTS, PART_BYTES):
+                _DELAYS.observe(max(0, clock.wall_ns() - events[0].commit_timestamp))
 
 
 async def poll_changes(context: Context, request: pb.PollChangesRequest) -> pb.PollChangesResponse:

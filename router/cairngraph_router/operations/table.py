@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
 from types import ModuleType
@@ -11,7 +11,6 @@ from typing import Any, Final, NoReturn
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
-from prometheus_client import Counter
 
 from cairngraph.errors import CairnGraphError, DeadlineExceeded, OutcomeUnknown
 from cairngraph.limits import DEFAULT_DEADLINE_SECONDS
@@ -24,8 +23,11 @@ from cairngraph.v1 import (
     provenance_service_pb2,
 )
 from cairngraph_core.rpc.server import as_reportable
+from cairngraph_core.telemetry import tracing
+from cairngraph_core.telemetry.metrics import Meter, Meters
 from cairngraph_router.access.credentials import Credentials
 from cairngraph_router.access.keyring import Visit
+from cairngraph_router.admission import take_stood_ns
 from cairngraph_router.operations import (
     access,
     backups,
@@ -54,8 +56,7 @@ _FUNCTIONS: Final = {
 _UNMETERED: Final = (access_service_pb2.DESCRIPTOR, cluster_service_pb2.DESCRIPTOR)
 # Streams that end only with an error. The deadline is for their first part.
 _ENDLESS: Final = frozenset({"stream_changes"})
-_CALLS: Final = Counter("cairngraph_calls", "Calls of the public API", ["operation"])
-_ERRORS: Final = Counter("cairngraph_call_errors", "Calls that failed", ["operation", "error"])
+_METERS: Final = Meters("cairngraph_call", "Calls of the public API")
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,9 +71,30 @@ class Operation:
     is_endless: bool
     is_metered: bool
     function: Callable[[Context, Any], Any]
-    calls: Counter
+    meter: Meter
 
-    async def run(
+    def run(
+        self,
+        router: Router,
+        credentials: Credentials,
+        request: Any,
+        timeout_seconds: float | None,
+        send_part: Callable[[Message], Awaitable[None]],
+        traceparent: str = "",
+    ) -> Coroutine[Any, Any, Message]:
+        """Return the response, or its last part. Raises nothing but a `CairnGraphError`.
+
+        `traceparent` is as the caller gave it, and is ignored if it is malformed.
+        """
+        call = self._run(router, credentials, request, timeout_seconds, send_part)
+        return self._traced(call, traceparent) if traceparent or tracing.recorder else call
+
+    async def _traced(self, call: Awaitable[Message], traceparent: str) -> Message:
+        attributes = {"db.system.name": "cairngraph", "db.operation.name": self.name}
+        with tracing.Span(f"router {self.name}", tracing.Kind.ENTRY, traceparent, attributes):
+            return await call
+
+    async def _run(
         self,
         router: Router,
         credentials: Credentials,
@@ -80,15 +102,16 @@ class Operation:
         timeout_seconds: float | None,
         send_part: Callable[[Message], Awaitable[None]],
     ) -> Message:
-        """Return the response, or its last part. Raises nothing but a `CairnGraphError`."""
-        self.calls.inc()
+        meter, now_ns = self.meter, router.host.clock.monotonic_ns
+        meter.calls += 1
+        started_ns = now_ns()
         seconds = timeout_seconds or DEFAULT_DEADLINE_SECONDS
         admission = router.admission
         size = 0 if self.takes_stream else request.ByteSize()
         try:
             admission.enter(size, continues=admission.is_draining and _is_in_transaction(request))
         except CairnGraphError as refusal:
-            _ERRORS.labels(self.name, type(refusal).__name__).inc()
+            meter.errors[type(refusal).__name__] += 1
             raise
         visit = Visit(asyncio.timeout(None if self.is_endless else seconds))
         context: Context | None = None
@@ -111,11 +134,12 @@ class Operation:
                 if isinstance(failure, TimeoutError)
                 else as_reportable(failure)
             )
-            _ERRORS.labels(self.name, type(error).__name__).inc()
+            meter.errors[type(error).__name__] += 1
             raise error from None
         finally:
             visit.end()
             admission.leave(size)
+            meter.observe(now_ns() - started_ns - take_stood_ns())
 
     async def _follow(
         self,
@@ -127,6 +151,8 @@ class Operation:
         async with aclosing(self.function(context, request)) as parts:
             async with asyncio.timeout(opening_seconds):
                 part = await anext(parts)
+            if span := tracing.current():  # or its trace would grow for as long as it is open
+                span.end()
             async with context.router.admission.standing(context.tenant):
                 while True:
                     await send_part(part)
@@ -171,7 +197,7 @@ def _operation(method: MethodDescriptor, modules: Iterable[ModuleType]) -> Opera
         is_endless=name in _ENDLESS,
         is_metered=method.containing_service.file not in _UNMETERED,
         function=function,
-        calls=_CALLS.labels(name),
+        meter=_METERS.of(name),
     )
 
 

@@ -9,8 +9,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
-from prometheus_client import Counter
-
 from cairngraph.errors import (
     CairnGraphError,
     Conflict,
@@ -32,6 +30,7 @@ from cairngraph_core.host import Host
 from cairngraph_core.model.records import encode
 from cairngraph_core.model.slots import ID_SEED_BYTES, shard_of
 from cairngraph_core.tasks import Backoff
+from cairngraph_core.telemetry.metrics import Count
 from cairngraph_router.access.grants import Access
 from cairngraph_router.access.guard import redact
 from cairngraph_router.routing.leases import change_lease
@@ -43,7 +42,8 @@ T = TypeVar("T")
 Answer: TypeAlias = Callable[[int], T]  # makes a response from the commit's timestamp
 Statement: TypeAlias = Callable[[Transaction, Properties], Awaitable[Answer[T]]]  # agent metadata
 
-_CONFLICTS = Counter("cairngraph_conflicts", "Attempts to commit that lost to another transaction")
+_ATTEMPTS = Count("cairngraph_commit_attempts", "Attempts to commit a transaction")
+_CONFLICTS = Count("cairngraph_conflicts", "Attempts to commit that lost to another transaction")
 
 
 @dataclass(slots=True)
@@ -86,7 +86,7 @@ class Committer:
             if not isinstance(refusal := from_detail(verdict.refusal), Conflict):
                 outcome = await self.fail(request, redact(request.access, refusal))
                 break
-            _CONFLICTS.inc()
+            _CONFLICTS.value += 1
             await backoff.wait()
         replay = self._begin(request, outcome.id_seed, outcome.timestamp - 1)
         try:
@@ -107,7 +107,7 @@ class Committer:
             return (await self.fail(request, failure)).timestamp
         if verdict.HasField("outcome"):
             return self._accept(request, verdict.outcome).timestamp
-        _CONFLICTS.inc()
+        _CONFLICTS.value += 1
         refusal = await self._lost_lease(request, transaction) or from_detail(verdict.refusal)
         if not isinstance(
             refusal, Conflict | ConstraintViolation | LeaseLost
@@ -169,6 +169,7 @@ class Committer:
 
     async def _attempt(self, request: Request, transaction: Transaction) -> Verdict:
         """Return an outcome or a refusal."""
+        _ATTEMPTS.value += 1
         shard_count, buffer = self._directory.shard_count, transaction.buffer
         while True:
             schema = transaction.schema

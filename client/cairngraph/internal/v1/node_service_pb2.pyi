@@ -160,6 +160,7 @@ class Call(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     CLUSTER_ID_FIELD_NUMBER: _builtins.int
     GROUP_FIELD_NUMBER: _builtins.int
+    TRACEPARENT_FIELD_NUMBER: _builtins.int
     DESCRIBE_FIELD_NUMBER: _builtins.int
     SEND_SNAPSHOT_FIELD_NUMBER: _builtins.int
     TAKE_TIMESTAMPS_FIELD_NUMBER: _builtins.int
@@ -193,6 +194,8 @@ class Call(_message.Message):
     """A server of another cluster refuses the call, unless it is `describe`."""
     group: _builtins.int
     """The group whose leader is meant, for the calls that need one."""
+    traceparent: _builtins.str
+    """The W3C traceparent of the span that makes the call, if it is in a trace."""
     @_builtins.property
     def describe(self) -> Global___DescribeRequest:
         """For any server."""
@@ -267,6 +270,7 @@ class Call(_message.Message):
         id: _builtins.int = ...,
         cluster_id: _builtins.int = ...,
         group: _builtins.int = ...,
+        traceparent: _builtins.str = ...,
         describe: Global___DescribeRequest | None = ...,
         send_snapshot: Global___SendSnapshotRequest | None = ...,
         take_timestamps: Global___TakeTimestampsRequest | None = ...,
@@ -298,7 +302,7 @@ class Call(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "traceparent", b"traceparent", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "wait_for_commit", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "read_provenance", "read_changes", "read_commits", "checksum"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015

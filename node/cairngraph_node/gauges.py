@@ -1,0 +1,54 @@
+"""What a server says of its own replicas when it is scraped."""
+
+from collections.abc import Callable, Iterator
+
+from prometheus_client import Metric
+
+from cairngraph_core.cluster.replica_ids import server_of
+from cairngraph_core.model.slots import group_name
+from cairngraph_core.telemetry.metrics import gauge
+from cairngraph_node.consensus.replica import Replica
+from cairngraph_node.server import Server
+from cairngraph_node.shard.group import Shard
+
+
+def read_gauges(server: Server) -> Iterator[Metric]:
+    replicas = [replica for replica in server.replicas if not replica.closed]
+
+    def by_shard(name: str, meaning: str, read: Callable[[Replica], int]) -> Metric:
+        rows = ((group_name(replica.group), read(replica)) for replica in replicas)
+        return gauge(name, meaning, ["shard"], rows)
+
+    yield by_shard(
+        "cairngraph_shard_is_leader", "1 if this node leads", lambda r: bool(r.leading_term)
+    )
+    yield by_shard("cairngraph_shard_leader_id", "The node that leads, or 0", lambda r: r.leader)
+    yield by_shard("cairngraph_shard_term", "The Raft term", lambda r: r.term)
+    yield by_shard("cairngraph_shard_applied_index", "The last entry applied", lambda r: r.applied)
+    yield by_shard(
+        "cairngraph_shard_apply_lag_entries",
+        "Entries that are known here to be committed, and are not yet applied",
+        lambda r: max(0, r.engine.hard_state()[2] - r.applied),
+    )
+    yield by_shard(
+        "cairngraph_shard_prepared_transactions",
+        "Transactions that hold locks, and wait for another shard's decision",
+        lambda r: len(r.machine.state.prepared) if isinstance(r.machine, Shard) else 0,
+    )
+    yield gauge(
+        "cairngraph_shard_replication_lag_entries",
+        "Entries in this leader's log that a node's replica is not known to hold",
+        ["shard", "node_id"],
+        (
+            (group_name(replica.group), server_id, lag)
+            for replica in replicas
+            if replica.leading_term
+            for server_id, lag in _lags(replica).items()
+        ),
+    )
+
+
+def _lags(leader: Replica) -> dict[int, int]:
+    """A server that is being rebuilt has two replicas for a while, and the newer one counts."""
+    last = leader.engine.last_index()
+    return {server_of(each): last - held for each, held in sorted(leader.engine.matched())}
