@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     )
     from cairngraph._engine import GraphEngine, Transaction
     from cairngraph._provenance_results import Page, Retention
-    from cairngraph._results import BatchIds, Edge, Hit, Node, Traversal
+    from cairngraph._results import BatchIds, Edge, Hit, Index, Node, Traversal
     from cairngraph._rows import Path, PlanOperator, QueryResult, QueryStatistics
     from cairngraph._streams import AsyncQueryStream, QueryStream
     from cairngraph.values import Vector
@@ -49,6 +49,7 @@ __all__ = [
     "GraphEngine",
     "GroupStatus",
     "Hit",
+    "Index",
     "NewKey",
     "Node",
     "Page",

@@ -12,6 +12,7 @@ from cairngraph._calls import (
     arguments,
     claims,
     cluster,
+    indexes,
     provenance,
     reads,
     statements,
@@ -19,6 +20,7 @@ from cairngraph._calls import (
     writes,
 )
 from cairngraph._calls import changes as change_calls
+from cairngraph._calls import search as search_calls
 from cairngraph._calls.effects import Block, Effect, Result, Sleep, Steps, present_as
 from cairngraph._calls.filters import Filters
 from cairngraph._calls.scope import Scope
@@ -94,6 +96,9 @@ class _AsyncGraph:
     traverse = _method(reads.traverse)
     vector_search = _method(reads.vector_search)
     vector_search_many = _method(reads.vector_search_many)
+    fulltext_search = _method(search_calls.fulltext_search)
+    hybrid_search = _method(search_calls.hybrid_search)
+    graph_guided_search = _method(search_calls.graph_guided_search)
 
     async def _run(self, steps: Steps[Result]) -> Result:
         resume: Callable[[Any], Effect] = steps.send
@@ -182,6 +187,7 @@ class AsyncGraphEngine(_AsyncGraph):
         self.edges = _groups.AsyncEdges(self._scope, self._run)
         self.agents = _groups.AsyncAgents(self._scope, self._run)
         self.analytics = _groups.AsyncAnalytics(self._scope, self._run)
+        self.search = _groups.AsyncSearch(self._scope, self._run)
         self.logging = _groups.AsyncLogging(self._scope, self._run)
 
     changes = _following(change_calls.changes)
@@ -190,6 +196,11 @@ class AsyncGraphEngine(_AsyncGraph):
     acknowledge = _method(change_calls.acknowledge)
     list_consumers = _method(change_calls.list_consumers)
     delete_consumer = _method(change_calls.delete_consumer)
+
+    create_vector_index = _method(indexes.create_vector_index)
+    create_text_index = _method(indexes.create_text_index)
+    list_indexes = _method(indexes.list_indexes)
+    drop_index = _method(indexes.drop_index)
 
     cluster_status = _method(cluster.cluster_status)
     add_server = _method(cluster.add_server)

@@ -12,6 +12,7 @@ from cairngraph._calls import (
     arguments,
     claims,
     cluster,
+    indexes,
     provenance,
     reads,
     statements,
@@ -19,6 +20,7 @@ from cairngraph._calls import (
     writes,
 )
 from cairngraph._calls import changes as change_calls
+from cairngraph._calls import search as search_calls
 from cairngraph._calls.effects import Effect, Result, Sleep, Steps, present_as
 from cairngraph._calls.filters import Filters
 from cairngraph._calls.scope import Scope
@@ -92,6 +94,9 @@ class _Graph:
     traverse = _method(reads.traverse)
     vector_search = _method(reads.vector_search)
     vector_search_many = _method(reads.vector_search_many)
+    fulltext_search = _method(search_calls.fulltext_search)
+    hybrid_search = _method(search_calls.hybrid_search)
+    graph_guided_search = _method(search_calls.graph_guided_search)
 
     def _run(self, steps: Steps[Result]) -> Result:
         resume: Callable[[Any], Effect] = steps.send
@@ -169,6 +174,7 @@ class GraphEngine(_Graph):
         self.edges = _groups.Edges(self._scope, self._run)
         self.agents = _groups.Agents(self._scope, self._run)
         self.analytics = _groups.Analytics(self._scope, self._run)
+        self.search = _groups.Search(self._scope, self._run)
         self.logging = _groups.Logging(self._scope, self._run)
         routers.current.locate()  # so that a directory that cannot be served is reported here
 
@@ -178,6 +184,11 @@ class GraphEngine(_Graph):
     acknowledge = _method(change_calls.acknowledge)
     list_consumers = _method(change_calls.list_consumers)
     delete_consumer = _method(change_calls.delete_consumer)
+
+    create_vector_index = _method(indexes.create_vector_index)
+    create_text_index = _method(indexes.create_text_index)
+    list_indexes = _method(indexes.list_indexes)
+    drop_index = _method(indexes.drop_index)
 
     cluster_status = _method(cluster.cluster_status)
     add_server = _method(cluster.add_server)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec
 
-from cairngraph._calls import provenance, records, writes
+from cairngraph._calls import provenance, records, search, writes
 from cairngraph._calls.effects import Result, Steps, present_as
 from cairngraph._calls.scope import Scope
 
@@ -102,6 +102,18 @@ class AsyncAnalytics(_Group):
     """`engine.analytics`. Figures over the tenant's history."""
 
     agents = _async(provenance.list_agents)
+
+
+class Search(_Group):
+    """`engine.search`. Hits as dicts."""
+
+    hybrid = _blocking(search.hybrid)
+
+
+class AsyncSearch(_Group):
+    """`engine.search`. Hits as dicts."""
+
+    hybrid = _async(search.hybrid)
 
 
 class Logging(_Group):

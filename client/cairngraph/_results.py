@@ -1,6 +1,7 @@
 """What calls return. Nodes, edges and hits wrap their messages, and decode only what is read."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -130,8 +131,23 @@ class Hit:
 
     @property
     def score(self) -> float:
-        """Cosine similarity to the query, from -1 to 1."""
+        """Higher is better. By vector it is the index's metric, and by text BM25."""
         return self._message.score
+
+    @property
+    def passage(self) -> str | None:
+        """The part of a document's text that answers best. None for other nodes."""
+        return self._message.passage or None
+
+    @property
+    def path(self) -> list[str]:
+        """If edges led to it, the ids of the nodes on the way, ending with its own."""
+        return self._message.path[:]
+
+    @property
+    def path_edge_types(self) -> list[str]:
+        """The type of the edge between each node of `path` and the next."""
+        return self._message.path_edge_types[:]
 
     @property
     def node(self) -> Node:
@@ -215,3 +231,24 @@ class BatchIds(list[str]):
     def __init__(self, ids: Iterable[str] = (), timestamp: int = 0) -> None:
         super().__init__(ids)
         self.timestamp = timestamp
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    """An index of a label's nodes.
+
+    Attributes:
+        kind: "property", "vector" or "text".
+        label: None for the index of the embeddings of nodes that have no label.
+        dimension: Of a vector index.
+        metric: Of a vector index: "cosine", "dot" or "l2".
+        language: Of a text index.
+    """
+
+    name: str
+    kind: str
+    label: str | None
+    properties: list[str]
+    dimension: int | None = None
+    metric: str | None = None
+    language: str | None = None

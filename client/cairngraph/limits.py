@@ -32,6 +32,8 @@ FIND_MAX_NODES: Final = 200_000
 TRAVERSAL_MAX_HOPS: Final = 64
 TRAVERSAL_MAX_EDGES: Final = 200_000
 SEARCH_MAX_HITS: Final = 10_000  # k times the number of queries
+SEARCH_TEXT_MAX_BYTES: Final = 64 * 1024
+SEARCH_MAX_SEEDS: Final = 1000
 AS_OF_MAX_AHEAD_SECONDS: Final = 60
 
 # Provenance.
@@ -87,6 +89,7 @@ TENANT_MAX_STREAMS: Final = 1024  # on one router
 OPEN_TRANSACTIONS_MAX: Final = 10_000
 OPEN_TRANSACTIONS_MAX_BYTES: Final = 256 * _MIB  # of their reads and writes
 VECTOR_INDEXES_MAX: Final = 256
+TEXT_INDEXES_MAX: Final = 256
 INDEXES_MAX: Final = 256  # property indexes and constraints
 INDEX_MAX_PROPERTIES: Final = 16
 SHARDS_MAX: Final = 256

@@ -24,6 +24,7 @@ from cairngraph_node.queries import claims, history, provenance, scans
 from cairngraph_node.queries.changes import read_changes
 from cairngraph_node.queries.fragments.run import run_fragment
 from cairngraph_node.queries.search import search
+from cairngraph_node.queries.text import search_text
 from cairngraph_node.queries.view import View
 from cairngraph_node.queries.walk import walk
 from cairngraph_node.server import Server
@@ -81,6 +82,7 @@ class NodeService:
             "count_edges": self._query(scans.count_edges),
             "walk": self._query(walk),
             "search": self._query(search),
+            "search_text": self._query(search_text),
             "run_fragment": self._query(run_fragment),
         }
 

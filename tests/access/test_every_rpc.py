@@ -26,6 +26,7 @@ from cairngraph.v1 import claim_service_pb2 as claims
 from cairngraph.v1 import cluster_service_pb2 as cluster
 from cairngraph.v1 import graph_service_pb2 as graph
 from cairngraph.v1 import provenance_service_pb2 as provenance
+from cairngraph.v1 import search_service_pb2 as search
 from cairngraph.v1.graph_pb2 import Filter, LabelSet, VectorColumn
 from cairngraph.v1.value_pb2 import Value
 
@@ -134,6 +135,23 @@ TABLE = {
     "BeginTransaction": Row(graph.BeginTransactionRequest(), OK, OK),
     "CommitTransaction": Row(in_transaction(graph.CommitTransactionRequest), OK, OK),
     "RollbackTransaction": Row(in_transaction(graph.RollbackTransactionRequest), OK, OK),
+
+    "SearchText": Row(search.SearchTextRequest(text="classifying public"), OK, OK),
+    "HybridSearch": Row(
+        search.HybridSearchRequest(text="public", query_embedding=NEAR_VAULT), OK, OK
+    ),
+    "GraphGuidedSearch": Row(
+        search.GraphGuidedSearchRequest(seed_node_id="vault", query_embedding=NEAR_VAULT),
+        OK, NotFound,
+    ),
+    "CreateVectorIndex": Row(
+        search.CreateVectorIndexRequest(label="Secret", dimension=2), Denied, Denied
+    ),
+    "CreateTextIndex": Row(
+        search.CreateTextIndexRequest(label="Secret", properties=["note"]), Denied, Denied
+    ),
+    "ListIndexes": Row(search.ListIndexesRequest(), OK, OK),
+    "DropIndex": Row(search.DropIndexRequest(name="Secret_embedding_vector"), Denied, NotFound),
 
     "ClaimNode": Row(claims.ClaimNodeRequest(filter=Filter(label="Secret")), Denied, OK),
     "RenewClaim": Row(of_the_admins_claim(claims.RenewClaimRequest), Denied, LeaseLost),

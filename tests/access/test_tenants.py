@@ -18,6 +18,9 @@ READS = {
     "traverse": lambda graph: list(graph.traverse("a", max_hops=3).nodes),
     "traverse back": lambda graph: list(graph.traverse("b", direction="inbound").edges),
     "search": lambda graph: [hit.node for hit in graph.vector_search([1, 0], k=10)],
+    "text": lambda graph: [hit.node for hit in graph.fulltext_search(TEXT)],
+    "hybrid": lambda graph: [hit.node for hit in graph.hybrid_search(TEXT, query_embedding=[1, 0])],
+    "guided": lambda graph: [hit.node for hit in graph.graph_guided_search("a", [1, 0])],
     **{
         text: lambda graph, text=text: list(graph.query(text, {"text": TEXT}))
         for text in (
@@ -26,6 +29,7 @@ READS = {
             "MATCH (n)-[r]->(m) RETURN n.mark, r.mark, count(m)",
             "MATCH p = ()-[*]->() RETURN p",
             "CALL db.vector.search('Note', [1, 0], 10) YIELD node RETURN node.mark",
+            "CALL db.text.search(null, $text, 10) YIELD node RETURN node.mark",
             "CALL db.labels()",
             "CALL db.relationshipTypes()",
             "CALL db.propertyKeys()",

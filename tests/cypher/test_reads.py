@@ -239,8 +239,8 @@ def test_the_schema_is_changed_and_listed(graph):
         plan = graph.query(f"EXPLAIN MATCH (p:P) WHERE p.age {condition} 1 RETURN p").plan
         assert plan[-1].details == f"(p:P) where {details}"
     assert table(graph, "SHOW INDEXES") == [
-        ("by_age", "PROPERTY", "P", ["age"], None),
-        (None, "VECTOR", "P", ["embedding"], 2),
+        ("P_embedding_vector", "VECTOR", "P", ["embedding"], 2, "cosine", None),
+        ("by_age", "PROPERTY", "P", ["age"], None, None, None),
     ]
     assert table(graph, "SHOW CONSTRAINTS") == [("one_name", "UNIQUE", "P", ["name"], "ONLINE")]
     assert column(graph, "CALL db.relationshipTypes") == ["R"]

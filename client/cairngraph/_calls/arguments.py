@@ -4,7 +4,7 @@ import datetime as dt
 import numbers
 import operator
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, SupportsFloat, TypeAlias
+from typing import TYPE_CHECKING, Any, SupportsFloat, TypeAlias, TypeVar
 
 from cairngraph import _datetimes
 from cairngraph.errors import InvalidArgument
@@ -16,6 +16,7 @@ from cairngraph.values import Vector, map_to_proto
 if TYPE_CHECKING:
     from google.protobuf.internal.containers import MessageMap
 
+T = TypeVar("T")
 AsOf: TypeAlias = int | dt.datetime | None
 Names: TypeAlias = str | Iterable[str] | None
 Numbers: TypeAlias = Iterable[SupportsFloat]
@@ -48,6 +49,15 @@ def labels(given: object, node_type: str | None) -> list[str]:
     if node_type is None or node_type in listed:
         return listed
     return [text(node_type, "node_type"), *listed]
+
+
+def choice(value: object, choices: Mapping[str, T], field: str) -> T:
+    if (name := text(value, field)) not in choices:
+        *others, last = map(repr, choices)
+        raise InvalidArgument(
+            f"{field} must be {', '.join(others)} or {last}, not {name!r}", field=field
+        )
+    return choices[name]
 
 
 def whole_number(value: Any, field: str, *, bits: int = 32) -> int:

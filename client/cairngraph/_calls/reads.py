@@ -14,7 +14,7 @@ from cairngraph.v1 import graph_pb2
 from cairngraph.v1.graph_service_pb2 import SearchVectorsRequest
 from cairngraph.v1.session_service_pb2 import Call
 
-_DIRECTIONS: Final = {
+DIRECTIONS: Final = {
     "outbound": graph_pb2.DIRECTION_OUTBOUND,
     "inbound": graph_pb2.DIRECTION_INBOUND,
     "both": graph_pb2.DIRECTION_BOTH,
@@ -85,7 +85,7 @@ def count_edges(
     call = Call()
     request = call.count_edges
     request.SetInParent()
-    request.edge_types.extend(_edge_types(edge_type))
+    request.edge_types.extend(edge_types(edge_type))
     replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
     return replies[0].count_edges.count
 
@@ -105,16 +105,11 @@ def traverse(
 
     With `ids_only`, the result has `node_ids` alone. Raises `NotFound` if the start is missing.
     """
-    if arguments.text(direction, "direction") not in _DIRECTIONS:
-        raise InvalidArgument(
-            f"direction must be 'outbound', 'inbound' or 'both', not {direction!r}",
-            field="direction",
-        )
     call = Call()
     request = call.traverse
     request.node_id = arguments.text(node_id, "node_id")
-    request.edge_types.extend(_edge_types(edge_type))
-    request.direction = _DIRECTIONS[direction]
+    request.edge_types.extend(edge_types(edge_type))
+    request.direction = arguments.choice(direction, DIRECTIONS, "direction")
     request.max_hops = arguments.whole_number(max_hops, "max_hops")
     request.ids_only = bool(ids_only)
     replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
@@ -128,21 +123,22 @@ def vector_search(
     label: str | None = None,
     filters: Filters = None,
     *,
+    property: str = "embedding",
     ids_only: bool = False,
     as_of: AsOf = None,
     timeout_seconds: float | None = None,
 ) -> Steps[list[Hit]]:
-    """Return the `k` nodes whose `embedding` has the highest cosine similarity, best first.
+    """Return the `k` nodes whose vectors in `property` are nearest, best first.
 
-    Without `label`, every index of the query's dimension is searched. With `ids_only`, hits have
-    no `node`.
+    They are scored by cosine similarity, unless `create_vector_index` chose another metric. Without
+    `label`, every index of the query's dimension is searched. With `ids_only`, hits have no `node`.
     """
     vector = arguments.vector(query_embedding, "query_embedding")
     call = Call()
     request = call.search_vectors
     request.queries.dimension = len(vector)
     request.queries.float32_le = vector.float32_le
-    _fill_search(request, k, label, filters, ids_only)
+    _fill_search(request, k, label, filters, property, ids_only)
     replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
     return [Hit(hit) for reply in replies for hit in reply.search_vectors.hits]
 
@@ -154,6 +150,7 @@ def vector_search_many(
     label: str | None = None,
     filters: Filters = None,
     *,
+    property: str = "embedding",
     ids_only: bool = False,
     as_of: AsOf = None,
     timeout_seconds: float | None = None,
@@ -162,7 +159,7 @@ def vector_search_many(
     call = Call()
     request = call.search_vectors
     count = columns.put_vectors(query_embeddings, "query_embeddings", request.queries)
-    _fill_search(request, k, label, filters, ids_only)
+    _fill_search(request, k, label, filters, property, ids_only)
     hits: list[list[Hit]] = [[] for _ in range(count)]
     if count:
         for reply in (yield from scope.read(call, request.options, as_of, timeout_seconds)):
@@ -172,16 +169,23 @@ def vector_search_many(
 
 
 def _fill_search(
-    request: SearchVectorsRequest, k: int, label: str | None, filters: Filters, ids_only: bool
+    request: SearchVectorsRequest,
+    k: int,
+    label: str | None,
+    filters: Filters,
+    property: str,
+    ids_only: bool,
 ) -> None:
     request.k = arguments.whole_number(k, "k")
     if label is not None:
         request.label = arguments.text(label, "label")
+    if property != "embedding":
+        request.property = arguments.text(property, "property")
     fill_filter(filters, request.filter)
     request.ids_only = bool(ids_only)
 
 
-def _edge_types(edge_type: Names) -> list[str]:
+def edge_types(edge_type: Names) -> list[str]:
     types = arguments.names(edge_type, "edge_type")
     if edge_type is not None and not types:  # on the wire, no types means every type
         raise InvalidArgument("edge_type is empty; give None for every type", field="edge_type")

@@ -23,17 +23,21 @@ _KEYS_MAX: Final = 200_000  # for one search, which an index of several properti
 Equalities = dict[str, Sequence[Value]]  # each of these properties has one of its values
 
 
+def backlog_of(nodes: NodeTable, label: str) -> dict[int, list[int]]:
+    """Return, by shard, the nodes that a new index must read: a label's, or with none all."""
+    older = nodes.with_labels((label,) if label else ())
+    shards = nodes.shard[older]
+    return {shard: older[shards == shard].tolist() for shard in np.unique(shards).tolist()}
+
+
 class PropertyIndex:
     def __init__(self, label: str, properties: tuple[str, ...], nodes: NodeTable) -> None:
         self.label = label
         self.properties = properties
         # By shard, the nodes that are older than the index and have yet to be put in it.
-        self.backlog: dict[int, list[int]] = {}
+        self.backlog = backlog_of(nodes, label)
         self._nodes: dict[int, int | set[int]] = {}  # by key; most keys have one node
         self._keys = np.zeros(0, np.int64)  # by node; means nothing for one that is not held
-        older = nodes.with_labels((label,))
-        for shard in np.unique(nodes.shard[older]).tolist():
-            self.backlog[shard] = older[nodes.shard[older] == shard].tolist()
 
     def put(self, number: int, node: NodeRecord | None) -> None:
         if number < len(self._keys):
@@ -85,19 +89,16 @@ class PropertyIndexes:
 
     def __init__(self, nodes: NodeTable) -> None:
         self._nodes = nodes
-        self._schema_version = 0
         self._indexes: dict[tuple[str, tuple[str, ...]], PropertyIndex] = {}
 
     def __iter__(self) -> Iterator[PropertyIndex]:
         return iter(self._indexes.values())
 
     def adopt(self, schema: Schema) -> None:
-        if schema.version > self._schema_version:
-            self._schema_version = schema.version
-            wanted = [(index.label, tuple(index.properties)) for index in schema.property_indexes]
-            self._indexes = {
-                key: self._indexes.get(key) or PropertyIndex(*key, self._nodes) for key in wanted
-            }
+        wanted = [(index.label, tuple(index.properties)) for index in schema.property_indexes]
+        self._indexes = {
+            key: self._indexes.get(key) or PropertyIndex(*key, self._nodes) for key in wanted
+        }
 
     def best(
         self, labels: Collection[str], equalities: Equalities, shards: Collection[int]

@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import Iterator
 
+from cairngraph.internal.v1.state_pb2 import Schema
 from cairngraph_core.host import Offload
-from cairngraph_core.model.embeddings import EMBEDDING, components, index_labels, unit
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_node.graph.edges import EdgeTable
-from cairngraph_node.graph.indexes import PropertyIndexes
+from cairngraph_node.graph.indexes import PropertyIndex, PropertyIndexes
 from cairngraph_node.graph.nodes import NodeTable
+from cairngraph_node.graph.spaces import SpaceIndex, SpaceIndexes
+from cairngraph_node.graph.texts import TextIndex, declarations_in
 from cairngraph_node.graph.vectors import VectorIndex
 
 
@@ -17,8 +19,18 @@ class Graph:
         self.nodes = NodeTable(shard_count)
         self.edges = EdgeTable(self.nodes)
         self.indexes = PropertyIndexes(self.nodes)
-        self.vectors: dict[str, VectorIndex] = {}  # by label
-        self._vectors_written = vectors_written
+        self.vectors = SpaceIndexes(self.nodes, vectors_written)
+        self.text = TextIndex(self.nodes, {})
+        self._schema_version = 0
+
+    def adopt(self, schema: Schema) -> None:
+        """Keep the indexes of a shard's schema, unless another shard here has a later one."""
+        if schema.version > self._schema_version:
+            self._schema_version = schema.version
+            self.indexes.adopt(schema)
+            self.vectors.adopt(schema)
+            if (declarations := declarations_in(schema)) != self.text.declarations:
+                self.text = TextIndex(self.nodes, declarations)
 
     def set_node(
         self, node_id: str, timestamp: int, node: NodeRecord | None, born_at: int = 0
@@ -28,32 +40,20 @@ class Graph:
         `born_at` is needed if there are earlier versions, which were never noted.
         """
         number = self.nodes.intern(node_id)
-        labels = index_labels(node) if node else ()
-        if self.vectors and self.nodes.exists(node_id):
-            for label, index in self.vectors.items():
-                if label not in labels:
-                    index.remove(number)
+        self.vectors.put(number, node, is_new=not self.nodes.exists(node_id))
         self.nodes.note(number, timestamp, node.labels if node else None, born_at or timestamp)
         for property_index in self.indexes:
             property_index.put(number, node)
-        if node and labels:
-            vector = unit(components(node.properties[EMBEDDING]))
-            for label in labels:
-                if label not in self.vectors:
-                    self.vectors[label] = VectorIndex(len(vector))
-                self.vectors[label].put(number, vector)
-            self._vectors_written.set()
 
     def forget(self, shard: int) -> None:
         numbers = self.nodes.forget(shard).tolist()
         self.edges.forget(shard)
-        for index in self.vectors.values():
+        self.text = TextIndex(self.nodes, self.text.declarations)
+        indexes: list[PropertyIndex | SpaceIndex] = [*self.indexes, *self.vectors]
+        for index in indexes:
+            index.backlog.pop(shard, None)
             for number in numbers:
-                index.remove(number)
-        for property_index in self.indexes:
-            property_index.backlog.pop(shard, None)
-            for number in numbers:
-                property_index.put(number, None)
+                index.put(number, None)
 
 
 class Graphs:
@@ -91,10 +91,16 @@ class Graphs:
             await self._vectors_written.wait()
             self._vectors_written.clear()
             for index in list(self._indexes()):
+                if index.is_worn:
+                    await index.renew()
                 if index.backlog:
                     await index.build(offload)
-            await asyncio.sleep(0.05)
+            if self.vector_backlog():
+                self._vectors_written.set()
+                await asyncio.sleep(0)
+            else:
+                await asyncio.sleep(0.05)
 
     def _indexes(self) -> Iterator[VectorIndex]:
         for graph in list(self._by_tenant.values()):
-            yield from list(graph.vectors.values())
+            yield from [index.vectors for index in graph.vectors]

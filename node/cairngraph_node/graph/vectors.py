@@ -1,4 +1,4 @@
-"""The latest embeddings of one label: a matrix, and an HNSW graph that trails it.
+"""The latest vectors of one index: a matrix, and an HNSW graph that trails it.
 
 The matrix is written with the commit, and whatever the graph lacks is scanned exactly, so a vector
 is found at once. How wide a search of the graph must be depends on the data. It is measured as the
@@ -7,19 +7,22 @@ graph grows, and where no width is good enough the graph is not used.
 
 import asyncio
 from functools import partial
-from typing import Final, NamedTuple
+from typing import Final
 
 import hnswlib
 import numpy as np
 
+from cairngraph.v1.search_service_pb2 import METRIC_L2, Metric
 from cairngraph_core.host import Offload
 from cairngraph_core.model.embeddings import Floats
 from cairngraph_node.graph.arrays import Mask, Numbers, with_room
+from cairngraph_node.graph.nearest import Hits, best, merge, scan
 
 _FREE: Final = -1
 _EXACT_MAX_FLOATS: Final = 750_000  # scanning this much costs about as much as a graph search
 _BACKLOG_MIN: Final = 128  # fewer unindexed vectors than this are not worth waking the builder
 _BUILD_BATCH: Final = 32  # a search waits for at most one batch
+_INSERTS_PER_TURN: Final = 2048
 _LINKS: Final = 16
 _BUILD_WIDTH: Final = 100
 _SEARCH_WIDTHS: Final = (16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
@@ -27,39 +30,17 @@ _PROBES: Final = 100
 _PROBE_K: Final = 10
 _RECALL_WANTED: Final = 0.98
 _MEASURE_GROWTH: Final = 0.2
+_FREE_KEPT_MAX: Final = 256  # so few free positions are not worth a rebuild
 _ADMITTED_SHARE_MIN: Final = 0.1  # below this, a filter makes the exact scan the quicker
 
 
-class Hits(NamedTuple):
-    """One row for each query, best first."""
-
-    labels: Numbers
-    scores: Floats
-
-
-def best(labels: Numbers, scores: Floats, k: int) -> Hits:
-    """Keep the `k` best of each row. `labels` has one row for each, or is one row for all."""
-    rows = np.arange(len(scores))[:, None]
-    if scores.shape[1] > 4 * k:
-        places = np.argpartition(scores, -k)[:, -k:]
-        places = places[rows, np.argsort(-scores[rows, places])]
-    else:
-        places = np.argsort(-scores)[:, :k]
-    return Hits(labels[places] if labels.ndim == 1 else labels[rows, places], scores[rows, places])
-
-
-def merge(parts: list[Hits], k: int) -> Hits:
-    if len(parts) == 1:
-        return parts[0]
-    return best(np.hstack([p.labels for p in parts]), np.hstack([p.scores for p in parts]), k)
-
-
 class VectorIndex:
-    """A deleted vector's position is used again, so the index is as large as it has ever been."""
+    """A deleted vector's position is used again. Once most are free, the index is rebuilt."""
 
-    def __init__(self, dimension: int) -> None:
+    def __init__(self, dimension: int, metric: Metric.ValueType) -> None:
         self.lock = asyncio.Lock()  # hnswlib cannot search while another thread inserts
         self._dimension = dimension
+        self._metric = metric
         self._size = 0
         self._vectors = np.zeros((0, dimension), np.float32)
         self._nodes = np.zeros(0, np.int32)
@@ -70,6 +51,7 @@ class VectorIndex:
         self._graph: hnswlib.Index | None = None
         self._width: int | None = None  # None while the graph is not to be searched
         self._inserts_until_measure = 0
+        self._inserts = 0  # into this graph, whether new or in the place of another vector
 
     def put(self, node: int, vector: Floats) -> None:
         position = self._positions.get(node)
@@ -89,13 +71,21 @@ class VectorIndex:
         self._indexed = with_room(self._indexed, self._size)
         return self._size - 1
 
-    def remove(self, node: int) -> None:
+    def remove(self, node: int) -> bool:
+        """Return whether it was held."""
         position = self._positions.pop(node, None)
         if position is not None:
             self._nodes[position] = _FREE
             self._indexed[position] = False
             self._unindexed.pop(position, None)
             self._free.append(position)
+        return position is not None
+
+    @property
+    def size_bytes(self) -> int:
+        """About how much it holds. The graph has its own copy of each vector."""
+        capacity = self._graph.max_elements if self._graph else 0
+        return self._vectors.nbytes + capacity * 4 * (self._dimension + 2 * _LINKS)
 
     @property
     def backlog(self) -> int:
@@ -123,10 +113,10 @@ class VectorIndex:
     def _scan(self, queries: Floats, k: int, positions: Numbers | None) -> Hits:
         vectors = self._vectors[: self._size]
         if positions is None:
-            return best(np.arange(self._size), queries @ vectors.T, k)
-        if len(positions) > self._size // 4:  # cheaper than copying the rows out
-            return best(positions, (queries @ vectors.T)[:, positions], k)
-        return best(positions, queries @ vectors[positions].T, k)
+            return scan(self._metric, queries, np.arange(self._size), vectors, k)
+        if len(positions) > self._size // 4 and self._metric != METRIC_L2:
+            return best(positions, (queries @ vectors.T)[:, positions], k)  # cheaper than a copy
+        return scan(self._metric, queries, positions, vectors[positions], k)
 
     def _search_graph_and_tail(
         self, queries: Floats, k: int, admitted: Mask | None, count: int
@@ -161,11 +151,31 @@ class VectorIndex:
             positions, distances = self._graph.knn_query(queries, k, num_threads=1)
         except RuntimeError:  # fewer than k can be reached, as among many equal vectors
             return None
-        return Hits(positions.astype(np.intp), 1 - distances)
+        scores = 0 - np.sqrt(distances) if self._metric == METRIC_L2 else 1 - distances
+        return Hits(positions.astype(np.intp), scores)
+
+    @property
+    def is_worn(self) -> bool:
+        """Whether it is mostly empty, or so much has been replaced that the graph is of no use."""
+        is_sparse = len(self._free) > max(len(self._positions), _FREE_KEPT_MAX)
+        return is_sparse or (self._width is None and self._inserts > 2 * self._size)
+
+    async def renew(self) -> None:
+        """Close the gaps in the matrix and drop the graph, since hnswlib cannot shrink one."""
+        async with self.lock:
+            kept = np.flatnonzero(self._nodes[: self._size] != _FREE)
+            self._size, self._free = len(kept), []
+            self._vectors, self._nodes = self._vectors[kept], self._nodes[kept]
+            self._indexed = np.zeros(len(kept), bool)
+            self._positions = {node: position for position, node in enumerate(self._nodes.tolist())}
+            self._unindexed = dict.fromkeys(range(len(kept)))
+            self._graph = self._width = None
+            self._inserts = self._inserts_until_measure = 0
 
     async def build(self, offload: Offload) -> None:
-        """Bring the graph up to date with the matrix."""
-        while self._unindexed:
+        """Bring the graph closer to the matrix, by so little that other indexes get their turn."""
+        turn_ends_at = self._inserts + _INSERTS_PER_TURN
+        while self._unindexed and (self._inserts < turn_ends_at or not self.backlog):
             async with self.lock:
                 if self._graph and self._inserts_until_measure <= 0:
                     await self._measure(offload)
@@ -173,13 +183,17 @@ class VectorIndex:
                 count = min(_BUILD_BATCH, len(self._unindexed))
                 positions = [self._unindexed.popitem()[0] for _ in range(count)]
                 self._indexed[positions] = True  # a write during the insert undoes this
-                if positions:
-                    await offload(partial(self._insert, positions, self._vectors[positions]))
+                if not positions:
+                    return
+                await offload(partial(self._insert, positions, self._vectors[positions]))
+                self._inserts += count
                 self._inserts_until_measure -= count
 
     def _insert(self, positions: list[int], vectors: Floats) -> None:
         if self._graph is None:
-            self._graph = hnswlib.Index("ip", self._dimension)
+            self._graph = hnswlib.Index(
+                "l2" if self._metric == METRIC_L2 else "ip", self._dimension
+            )
             self._graph.init_index(len(self._vectors), _LINKS, _BUILD_WIDTH)
         elif self._graph.max_elements < len(self._vectors):
             self._graph.resize_index(len(self._vectors))
@@ -198,7 +212,8 @@ class VectorIndex:
 
     def _narrowest_width(self, probes: Floats, indexed: Numbers) -> int | None:
         # Judged by score, so that one of several equal vectors is as good as another.
-        worst_true_scores = self._scan(probes, _PROBE_K, indexed).scores[:, -1:] - 1e-5
+        true_scores = self._scan(probes, _PROBE_K, indexed).scores
+        worst_true_scores = true_scores[:, -1:] - 1e-5 * np.abs(true_scores).max()
         for width in _SEARCH_WIDTHS:
             hits = self._query(probes, _PROBE_K, width)
             if hits is not None and (hits.scores >= worst_true_scores).mean() >= _RECALL_WANTED:

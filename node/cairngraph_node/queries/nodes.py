@@ -11,6 +11,7 @@ import numpy as np
 
 from cairngraph_node.graph.arrays import Mask, Numbers
 from cairngraph_node.graph.indexes import Equalities, PropertyIndex
+from cairngraph_node.graph.spaces import SpaceIndex
 from cairngraph_node.queries.view import View
 
 _INDEXED_BETWEEN_PAUSES: Final = 1000
@@ -24,7 +25,7 @@ async def find_nodes(view: View, labels: tuple[str, ...], equalities: Equalities
         numbers = nodes.with_labels(labels)
     else:
         if index.backlog:
-            await _catch_up(view, index)
+            await catch_up(view, index)
         found = index.find(product(*[equalities[name] for name in index.properties]))
         numbers = np.array(sorted(found), np.intp)
         if len(labels) > 1:
@@ -75,7 +76,7 @@ async def have_labels(view: View, numbers: Numbers, labels: tuple[str, ...]) -> 
     return mask
 
 
-async def _catch_up(view: View, index: PropertyIndex) -> None:
+async def catch_up(view: View, index: PropertyIndex | SpaceIndex) -> None:
     """Put in the index what is older than it. Queries that do so at once share the work."""
     for shard in view.shards:
         while backlog := index.backlog.get(shard):

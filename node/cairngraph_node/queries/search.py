@@ -4,17 +4,14 @@ from typing import Final
 
 import numpy as np
 
+from cairngraph.errors import Unavailable
 from cairngraph.internal.v1.node_service_pb2 import SearchRequest, SearchResponse
-from cairngraph_core.model.embeddings import (
-    EMBEDDING,
-    Floats,
-    components,
-    index_labels,
-    searched_labels,
-    unit,
-)
+from cairngraph.v1.search_service_pb2 import METRIC_COSINE
+from cairngraph_core.model.embeddings import EMBEDDING, QUERY, Floats, searched_spaces, unit
 from cairngraph_node.graph.arrays import Numbers
-from cairngraph_node.graph.vectors import Hits, best, merge
+from cairngraph_node.graph.nearest import Hits, merge, scan
+from cairngraph_node.graph.spaces import SpaceIndex
+from cairngraph_node.queries.nodes import catch_up
 from cairngraph_node.queries.selection import Selector
 from cairngraph_node.queries.view import View
 
@@ -25,59 +22,60 @@ _FETCHED_BETWEEN_MERGES: Final = 1000
 async def search(view: View, request: SearchRequest) -> SearchResponse:
     dimension, k = request.queries.dimension, request.k
     queries = np.frombuffer(request.queries.float32_le, "<f4").reshape(-1, dimension)
-    label = request.label if request.HasField("label") else None
-    labels = searched_labels(view.schema, label, dimension)
-    if not labels:
+    held = view.graph.vectors.by_space
+    spaces = searched_spaces(held, request.labels[:], request.property or EMBEDDING, dimension)
+    if not spaces:
+        unit(queries, QUERY)  # which refuses what the first index would
         return SearchResponse(counts=[0] * len(queries))
-    selector = Selector(view, request.selection, labels)
+    queries, indexes = spaces[0].prepare(queries, QUERY), [held[space] for space in spaces]
+    for index in indexes:
+        if index.backlog:
+            await catch_up(view, index)
+    selector = Selector(view, request.selection, [space.label for space in spaces])
     await selector.prepare()
     response = SearchResponse()
     for start in range(0, len(queries), _QUERIES_BETWEEN_PAUSES):
         if start:
             await view.pause()
         some = queries[start : start + _QUERIES_BETWEEN_PAUSES]
-        found = [await _search_label(view, selector, label, some, k) for label in labels]
-        _report(view, merge(found, k * len(labels)), k, response, repeats=len(labels) > 1)
+        found = [await _search_index(view, selector, index, some, k) for index in indexes]
+        hits = merge(found, k * len(indexes))
+        if spaces[0].metric == METRIC_COSINE:
+            hits = Hits(hits.labels, hits.scores.clip(-1, 1))
+        _report(view, hits, k, response, repeats=len(indexes) > 1)
     return response
 
 
-async def _search_label(
-    view: View, selector: Selector, label: str, queries: Floats, k: int
+async def _search_index(
+    view: View, selector: Selector, index: SpaceIndex, queries: Floats, k: int
 ) -> Hits:
-    index = view.graph.vectors.get(label)
-    if index is None:
-        hits, unsettled = _nothing(queries), selector.split()[1]
-    else:
-        async with index.lock:
-            view.check()
-            if selector.admits_all_in_memory:
-                return index.search(queries, k, None)
-            settled, unsettled = selector.split()
-            admitted = np.zeros(view.graph.nodes.size, bool)
-            admitted[settled] = True
-            hits = index.search(queries, k, admitted)
+    async with index.vectors.lock:
+        view.check()
+        if view.graph.vectors.by_space.get(index.space) is not index:
+            raise Unavailable("the index was changed during the search")  # so it is asked again
+        if selector.admits_all_in_memory:
+            return index.vectors.search(queries, k, None)
+        settled, unsettled = selector.split()
+        admitted = np.zeros(view.graph.nodes.size, bool)
+        admitted[settled] = True
+        hits = index.vectors.search(queries, k, admitted)
     fetched: dict[int, Floats] = {}
+
+    def improved() -> Hits:
+        numbers: Numbers = np.array(list(fetched))
+        vectors = np.stack(list(fetched.values()))
+        return merge([hits, scan(index.space.metric, queries, numbers, vectors, k)], k)
+
     async for number, node in selector.fetch(unsettled):
-        if label in index_labels(node):
-            fetched[number] = components(node.properties[EMBEDDING])
+        if (vector := index.space.vector_of(node)) is not None:
+            fetched[number] = vector
             if len(fetched) == _FETCHED_BETWEEN_MERGES:
-                hits, fetched = _improve(hits, fetched, queries, k), {}
-    return _improve(hits, fetched, queries, k)
-
-
-def _nothing(queries: Floats) -> Hits:
-    return Hits(np.zeros((len(queries), 0), np.int32), np.zeros((len(queries), 0), np.float32))
-
-
-def _improve(hits: Hits, vectors: dict[int, Floats], queries: Floats, k: int) -> Hits:
-    if not vectors:
-        return hits
-    numbers: Numbers = np.array(list(vectors))
-    return merge([hits, best(numbers, queries @ unit(np.stack(list(vectors.values()))).T, k)], k)
+                hits, fetched = improved(), {}
+    return improved() if fetched else hits
 
 
 def _report(view: View, hits: Hits, k: int, response: SearchResponse, *, repeats: bool) -> None:
-    ids, scores = view.graph.nodes.ids[hits.labels], hits.scores.clip(-1, 1)
+    ids, scores = view.graph.nodes.ids[hits.labels], hits.scores
     if not repeats:
         response.counts.extend([ids.shape[1]] * len(ids))
         response.ids.extend(ids.ravel().tolist())

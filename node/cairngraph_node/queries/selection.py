@@ -23,7 +23,13 @@ from cairngraph_core.model.records import NodeRecord
 from cairngraph_node.graph.arrays import Mask, Numbers
 from cairngraph_node.graph.indexes import Equalities
 from cairngraph_node.graph.values import FLOAT, INTEGER, NULL, OBJECT, Values, kind_of
-from cairngraph_node.queries.nodes import find_nodes, have_labels, settled_among, unsettled_nodes
+from cairngraph_node.queries.nodes import (
+    find_nodes,
+    have_labels,
+    in_view,
+    settled_among,
+    unsettled_nodes,
+)
 from cairngraph_node.queries.properties import read_property
 from cairngraph_node.queries.view import View
 
@@ -37,8 +43,9 @@ class Selector:
         self._view = view
         self._nodes = view.graph.nodes
         self._hidden_ids = selection.hidden_ids
+        self._only_ids = selection.only_ids
         terms = list(required_terms(compile_filter(selection.filter)))
-        self._is_everything = not terms and not self._hidden_ids
+        self._is_everything = not (terms or self._hidden_ids or self._only_ids)
         self._rest = AllOf(tuple(term for term in terms if not isinstance(term, HasLabel)))
         labels = {term.label for term in terms if isinstance(term, HasLabel)}
         if len(any_label) == 1 and any_label[0]:
@@ -88,7 +95,11 @@ class Selector:
             for term in equalities_of(self._rest)
             if len(term.path.keys) == 1 and not term.path.in_agent_metadata
         }
-        numbers = await find_nodes(self._view, self._labels, equalities)
+        if self._only_ids:
+            numbers = in_view(self._view, np.unique(self._nodes.find_all(self._only_ids)))
+            numbers = numbers[await have_labels(self._view, numbers, self._labels)]
+        else:
+            numbers = await find_nodes(self._view, self._labels, equalities)
         if self._hidden_ids:
             numbers = numbers[~np.isin(numbers, self._nodes.find_all(self._hidden_ids))]
         if not self._rest.terms:

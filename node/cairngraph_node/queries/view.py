@@ -8,7 +8,6 @@ from typing import Final, Self, TypeVar
 import numpy as np
 
 from cairngraph.errors import Unavailable
-from cairngraph.internal.v1.state_pb2 import Schema
 from cairngraph_core.model.records import EdgeRecord, NodeRecord, decode_edge
 from cairngraph_core.model.slots import shard_of, slot_of
 from cairngraph_core.tasks import gather
@@ -60,10 +59,6 @@ class View:
     def is_all_in_memory(self) -> bool:
         """Whether the tables hold nothing of any other shard."""
         return len(self.shards) == len(self.graphs.shards)
-
-    @property
-    def schema(self) -> Schema:
-        return next(iter(self.shards.values())).state.schema(self.tenant)
 
     def check(self) -> None:
         """Must follow every await: a replica may have been replaced meanwhile."""

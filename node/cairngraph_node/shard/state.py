@@ -58,7 +58,7 @@ class ShardState:
         for key, value in self._store.scan(keys.SCHEMAS, keys.after(keys.SCHEMAS)):
             self._schemas[key[len(keys.SCHEMAS) : -9].decode()] = Schema.FromString(value)
         for tenant, schema in self._schemas.items():  # first, so that loading fills the indexes
-            self.versions.graphs.to_write(tenant).indexes.adopt(schema)
+            self.versions.graphs.to_write(tenant).adopt(schema)
         await self.versions.load()
         self.leases.load()
         for _, value in self._store.scan(keys.PREPARES, keys.after(keys.PREPARES)):
@@ -181,6 +181,8 @@ class ShardState:
         return any(held.tenant == tenant and node_id in held.written_nodes for held in locks)
 
     def _write(self, request: RequestKey, part: Part, timestamp: int, batch: Batch) -> None:
+        if part.HasField("schema"):  # first, so that the writes fill the indexes that they make
+            self.versions.graphs.to_write(request.tenant).adopt(part.schema)
         unique_changes = list(entry_changes(request.tenant, part, self.versions))
         self.versions.write(request, part, unique_changes, timestamp, batch)
         if part.HasField("erasure"):
@@ -190,7 +192,6 @@ class ShardState:
         self.leases.end(request.tenant, part, batch)
         self.news.announce(request.tenant, timestamp)
         if part.HasField("schema"):
-            self.versions.graphs.to_write(request.tenant).indexes.adopt(part.schema)
             value = part.schema.SerializeToString()
             self._schemas[request.tenant] = Schema.FromString(value)  # a copy frees the part
             batch.puts.append((keys.schema(request.tenant, timestamp), value))

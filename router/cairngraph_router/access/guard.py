@@ -152,6 +152,7 @@ def narrow_schema(access: Access, schema: Schema) -> Schema:
     return Schema(
         version=schema.version,
         vector_indexes=[x for x in schema.vector_indexes if access.shows_node([x.label])],
+        text_indexes=[x for x in schema.text_indexes if access.shows_node([x.label])],
         property_indexes=[x for x in schema.property_indexes if access.shows_node([x.label])],
     )
 

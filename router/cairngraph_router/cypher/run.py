@@ -13,6 +13,7 @@ from cairngraph_core.cypher.values import Value
 from cairngraph_router.cypher.budget import Memory, Pacer
 from cairngraph_router.cypher.graph import Graph
 from cairngraph_router.cypher.writer import Writer
+from cairngraph_router.router import Router
 
 T = TypeVar("T")
 
@@ -32,6 +33,7 @@ class Measure:
 
 @dataclass(slots=True)
 class Run:
+    router: Router
     text: str
     parameters: Properties
     environment: Environment

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from hashlib import sha256
 from typing import Protocol, TypeVar
 
@@ -50,7 +51,11 @@ class Context:
                 yield opened.transaction
         else:
             timestamp = await self._past(options.as_of) if options.HasField("as_of") else 0
-            yield Transaction(self.router.backend, self.tenant, self.access, timestamp=timestamp)
+            transaction = Transaction(
+                self.router.backend, self.tenant, self.access, timestamp=timestamp
+            )
+            transaction.is_as_of = bool(timestamp)
+            yield transaction
 
     async def _past(self, as_of: int) -> int:
         now = await self.router.backend.timestamps.take()
@@ -109,7 +114,13 @@ class Context:
                 if earlier_hash != payload_hash:
                     raise reused_request_id(options.request_id)
                 return response
-            response = (await statement(opened.transaction, metadata or opened.agent_metadata))(0)
+            run = partial(statement, opened.transaction, metadata or opened.agent_metadata)
+            try:
+                response = (await run())(0)
+            except InvalidArgument:
+                if not await opened.transaction.refused_by_old_schema():
+                    raise
+                response = (await run())(0)
             if options.request_id:
                 opened.remember(options.request_id, payload_hash, response)
             return response

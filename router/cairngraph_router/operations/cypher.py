@@ -98,6 +98,7 @@ def _begin(
     )
     graph = Graph(context.router.backend, transaction, memory, writes=program.writes)
     return Run(
+        router=context.router,
         text=program.text,
         parameters=parameters,
         environment=Environment(now_ns, seed, graph.node),

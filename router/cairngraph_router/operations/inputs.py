@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Final, TypeVar
 from cairngraph import limits
 from cairngraph.errors import InvalidArgument
 from cairngraph.v1 import value_pb2
-from cairngraph.v1.graph_pb2 import PropertyColumn, VectorColumn
+from cairngraph.v1.graph_pb2 import Direction, PropertyColumn, VectorColumn
 from cairngraph.values import Properties, Value, Vector, from_proto, map_from_proto
 from cairngraph_core.model.agents import AGENT_ID
 from cairngraph_core.model.records import encode
+from cairngraph_router.routing.snapshot import Step
 
 if TYPE_CHECKING:
     from google.protobuf.internal.containers import MessageMap
@@ -59,15 +60,35 @@ def check_column(texts: Sequence[str], field: str, max_bytes: int) -> list[str]:
     return names
 
 
-def check_labels(labels: Sequence[str]) -> tuple[str, ...]:
+def check_labels(labels: Sequence[str], whose: str = "a node") -> tuple[str, ...]:
     distinct = dict.fromkeys(labels)
     if len(distinct) > limits.LABELS_MAX:
-        raise InvalidArgument(f"a node has at most {limits.LABELS_MAX} labels", field="labels")
+        raise InvalidArgument(f"{whose} has at most {limits.LABELS_MAX} labels", field="labels")
     return tuple([check_name(label, "label") for label in distinct])
 
 
 def check_edge_types(edge_types: Sequence[str]) -> tuple[str, ...]:
     return tuple([check_name(name, "edge_type") for name in dict.fromkeys(edge_types)])
+
+
+def check_step(direction: Direction.ValueType, edge_types: Sequence[str]) -> Step:
+    if direction not in Direction.values():
+        raise InvalidArgument(f"{direction} is not a direction", field="direction")
+    return Step(direction, check_edge_types(edge_types))
+
+
+def check_hops(hops: int, field: str) -> int:
+    if not 0 <= hops <= limits.TRAVERSAL_MAX_HOPS:
+        raise InvalidArgument(f"{field} is from 0 to {limits.TRAVERSAL_MAX_HOPS}", field=field)
+    return hops
+
+
+def check_seeds(node_ids: Sequence[str]) -> tuple[str, ...]:
+    if len(node_ids) > limits.SEARCH_MAX_SEEDS:
+        raise InvalidArgument(
+            f"a search has at most {limits.SEARCH_MAX_SEEDS:,} seed nodes", field="seed_nodes"
+        )
+    return tuple([check_id(node_id, "seed_nodes") for node_id in dict.fromkeys(node_ids)])
 
 
 def check_patch(message: "MessageMap[str, value_pb2.Value]") -> Properties:

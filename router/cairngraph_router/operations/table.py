@@ -21,6 +21,7 @@ from cairngraph.v1 import (
     cluster_service_pb2,
     graph_service_pb2,
     provenance_service_pb2,
+    search_service_pb2,
 )
 from cairngraph_core.rpc.server import as_reportable
 from cairngraph_core.telemetry import tracing
@@ -36,8 +37,10 @@ from cairngraph_router.operations import (
     cluster,
     cypher,
     entities,
+    indexes,
     provenance,
     queries,
+    search,
     transactions,
 )
 from cairngraph_router.operations.context import Context
@@ -49,8 +52,9 @@ _FUNCTIONS: Final = {
     claim_service_pb2: (claims,),
     change_service_pb2: (changes,),
     cluster_service_pb2: (backups, cluster),
-    graph_service_pb2: (cypher, entities, queries, transactions),
+    graph_service_pb2: (cypher, entities, queries, search, transactions),
     provenance_service_pb2: (provenance,),
+    search_service_pb2: (indexes, search),
 }
 # No rate limit applies to these, so that a tenant's flood cannot keep anyone from ending it.
 _UNMETERED: Final = (access_service_pb2.DESCRIPTOR, cluster_service_pb2.DESCRIPTOR)

@@ -21,8 +21,9 @@ from cairngraph.internal.v1.fragment_pb2 import (
 from cairngraph.internal.v1.log_pb2 import EdgeRange
 from cairngraph.internal.v1.provenance_pb2 import ProvenanceAnswer, ProvenanceQuestion
 from cairngraph.internal.v1.state_pb2 import Schema
+from cairngraph.internal.v1.text_pb2 import OwnNode
 from cairngraph.v1.graph_pb2 import Direction, Filter, VectorColumn
-from cairngraph_core.model.embeddings import Floats
+from cairngraph_core.model.embeddings import EMBEDDING, Floats
 from cairngraph_core.model.records import NodeRecord, decode_node
 from cairngraph_core.model.slots import SLOTS, shard_of, slot_of
 from cairngraph_router.routing.entities import NODE, Kind, R, Version
@@ -313,13 +314,23 @@ class Snapshot:
         return [r.walk for r in await self._fanout.read(groups, make_call, self._servers_used)]
 
     async def search(
-        self, selection: pb.Selection, queries: Floats, k: int, label: str | None
+        self,
+        selection: pb.Selection,
+        queries: Floats,
+        k: int,
+        labels: Sequence[str],
+        property: str = EMBEDDING,
     ) -> list[Ranking]:
         column = VectorColumn(dimension=queries.shape[1], float32_le=queries.tobytes())
 
         def make_call(shards: list[int]) -> pb.Call:
             request = pb.SearchRequest(
-                view=self._view(shards), selection=selection, queries=column, k=k, label=label
+                view=self._view(shards),
+                selection=selection,
+                queries=column,
+                k=k,
+                labels=labels,
+                property=property,
             )
             return pb.Call(search=request)
 
@@ -330,3 +341,17 @@ class Snapshot:
         if len(answers) == 1:
             return answers[0]
         return [merge_rankings(rankings, k) for rankings in zip(*answers, strict=True)]
+
+    async def search_text(
+        self, request: pb.SearchTextRequest, own_nodes: Sequence[OwnNode]
+    ) -> list[pb.SearchTextResponse]:
+        """Return the answers of servers that cover the shards. One of them takes `own_nodes`."""
+
+        def make_call(shards: list[int]) -> pb.Call:
+            call = pb.Call(search_text=request)
+            call.search_text.view.CopyFrom(self._view(shards))
+            call.search_text.own_nodes.extend(own_nodes if 1 in shards else ())
+            return call
+
+        replies = await self._fanout.read(self._shards, make_call, self._servers_used)
+        return [reply.search_text for reply in replies]

@@ -6,18 +6,16 @@ from contextlib import contextmanager
 from operator import attrgetter
 from typing import Final
 
-from cairngraph.errors import InvalidArgument, ResourceExhausted
+from cairngraph.errors import ResourceExhausted
 from cairngraph.internal.v1.log_pb2 import EdgeRange, Part, Writes
-from cairngraph.internal.v1.state_pb2 import Schema, VectorIndex
+from cairngraph.internal.v1.state_pb2 import Schema
 from cairngraph.limits import (
     TRANSACTION_MAX_BYTES,
     TRANSACTION_MAX_READS,
     TRANSACTION_MAX_WRITES,
-    VECTOR_INDEXES_MAX,
 )
 from cairngraph.v1.claim_service_pb2 import ClaimKey
 from cairngraph.v1.graph_pb2 import Filter
-from cairngraph_core.model.embeddings import EMBEDDING
 from cairngraph_core.model.filters import Path
 from cairngraph_core.model.index_keys import index_key
 from cairngraph_core.model.records import EdgeRecord, NodeRecord
@@ -25,6 +23,7 @@ from cairngraph_core.model.slots import shard_of, slot_of
 from cairngraph_router.routing.entities import EDGE, NODE, R, Version
 from cairngraph_router.routing.snapshot import Step, by_shard
 from cairngraph_router.transactions.changes import Changes, Ids, Lookup
+from cairngraph_router.transactions.embeddings import check_vectors, first_indexes
 from cairngraph_router.transactions.uniqueness import Backfill, fill_entries
 
 _ENTRY_BYTES: Final = 128
@@ -40,7 +39,8 @@ class Buffer:
         self.steps: dict[Step, Ids] = {}  # the nodes from which each was taken
         self.edge_counts: list[Step] = []
         self.dimensions: dict[str, int] = {}  # of the embeddings written, by label
-        self.edit_schema: Callable[[Schema], None] | None = None  # is given a copy to change
+        self.checked_under: set[int] = set()  # the versions of the schema that its nodes fit
+        self.edit_schema: Callable[[Schema], object] | None = None  # is given a copy to change
         self.backfill: Backfill = {}
         self.add_to_parts: Callable[[Callable[[int], Part], int], None] | None = None  # as `fill`
         self.edges_by_source = Lookup(self.edges, attrgetter("source_id"))
@@ -106,17 +106,15 @@ class Buffer:
 
     def next_schema(self, schema: Schema) -> Schema | None:
         """Return `schema` as the transaction changes it, or None if it does not."""
-        known = dimensions_of(schema) if self.dimensions else {}
-        for label, dimension in self.dimensions.items():
-            check_dimension(known, label, dimension)
-        added = list(known.items())[len(schema.vector_indexes) :]
+        if self.checked_under - {schema.version}:
+            records = [node.record for node in self.nodes.versions()]
+            self.dimensions = check_vectors(schema, records, {})
+        added = first_indexes(schema, self.dimensions) if self.dimensions else []
         if not added and not self.edit_schema:
             return None
-        if len(known) > VECTOR_INDEXES_MAX:
-            raise ResourceExhausted(f"at most {VECTOR_INDEXES_MAX} labels can have embeddings")
         changed = Schema()
         changed.CopyFrom(schema)
-        changed.vector_indexes.extend(VectorIndex(label=name, dimension=n) for name, n in added)
+        changed.vector_indexes.extend(added)
         if self.edit_schema:
             self.edit_schema(changed)
         if changed == schema:
@@ -154,20 +152,6 @@ class Buffer:
             _fill(self.edges, lambda shard: part_of(shard).edges, _edge_slots, shard_count)
         if self.add_to_parts:
             self.add_to_parts(part_of, shard_count)
-
-
-def dimensions_of(schema: Schema) -> dict[str, int]:
-    return {index.label: index.dimension for index in schema.vector_indexes}
-
-
-def check_dimension(known: dict[str, int], label: str, dimension: int) -> None:
-    """Refuse an embedding that does not fit its label's index, or else note its size."""
-    if (fixed := known.setdefault(label, dimension)) != dimension:
-        whose = f"label {label!r}" if label else "nodes with no label"
-        raise InvalidArgument(
-            f"the embedding has {dimension} dimensions, but those of {whose} have {fixed}",
-            field=EMBEDDING,
-        )
 
 
 def _node_slots(node: Version[NodeRecord]) -> Iterable[int]:

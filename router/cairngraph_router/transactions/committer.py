@@ -76,6 +76,8 @@ class Committer:
             except Internal:
                 raise
             except CairnGraphError as failure:
+                if await transaction.refused_by_old_schema():
+                    continue
                 outcome = await self.fail(request, failure)
                 break
             if verdict.HasField("outcome"):

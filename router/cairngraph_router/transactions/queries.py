@@ -8,9 +8,7 @@ from collections.abc import AsyncGenerator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-import numpy as np
-
-from cairngraph.errors import InvalidArgument, PermissionDenied, ResourceExhausted
+from cairngraph.errors import PermissionDenied, ResourceExhausted
 from cairngraph.internal.v1.fragment_pb2 import (
     NAME_KIND_EDGE_TYPE,
     NAME_KIND_LABEL,
@@ -23,23 +21,14 @@ from cairngraph.v1.graph_pb2 import (
     DIRECTION_INBOUND,
     DIRECTION_OUTBOUND,
     Filter,
-    FilterList,
-)
-from cairngraph_core.model.embeddings import (
-    EMBEDDING,
-    Floats,
-    components,
-    index_labels,
-    searched_labels,
-    unit,
 )
 from cairngraph_core.model.filters import Predicate, compile_filter, equalities_of
 from cairngraph_core.model.index_keys import index_key
 from cairngraph_core.model.records import EdgeRecord, NodeRecord, Record
 from cairngraph_core.model.walks import check_reach
-from cairngraph_router.access.guard import narrow, narrow_schema
+from cairngraph_router.access.guard import narrow
 from cairngraph_router.routing.entities import EDGE, NODE, Version
-from cairngraph_router.routing.snapshot import Link, Ranking, Step, merge_rankings
+from cairngraph_router.routing.snapshot import Link, Step
 from cairngraph_router.transactions.buffer import Buffer
 from cairngraph_router.transactions.transaction import Transaction, not_found
 
@@ -57,7 +46,7 @@ def visible(transaction: Transaction, wanted: Filter) -> Filter:
 
 
 async def count_nodes(transaction: Transaction, wanted: Filter) -> int:
-    selection, own = _select(transaction, wanted)
+    selection, own = select(transaction, wanted)
     count, _ = await (await transaction.snapshot()).scan(selection, 0)
     return count + len(own)
 
@@ -65,7 +54,7 @@ async def count_nodes(transaction: Transaction, wanted: Filter) -> int:
 async def find_nodes(
     transaction: Transaction, wanted: Filter, limit: int | None, after_id: str = ""
 ) -> list[str]:
-    selection, own = _select(transaction, wanted)
+    selection, own = select(transaction, wanted)
     own = [node for node in own if node.id > after_id]
     most = FIND_MAX_NODES if limit is None else min(limit, FIND_MAX_NODES)
     count, ids = await (await transaction.snapshot()).scan(selection, most, after_id)
@@ -273,42 +262,7 @@ async def hop(
     return reach
 
 
-async def search(
-    transaction: Transaction, queries: Floats, k: int, label: str | None, wanted: Filter
-) -> list[Ranking]:
-    """Rank nodes for each of `queries`, which are of unit length."""
-    if label and transaction.notes_reads:  # so that writes under other labels do not conflict
-        wanted = Filter(all_of=FilterList(filters=[Filter(label=label), wanted]))
-    selection, own = _select(transaction, wanted)
-    snapshot = await transaction.snapshot()
-    try:
-        rankings = await snapshot.search(selection, queries, k, label)
-    except InvalidArgument:
-        if transaction.access.reads_all:
-            raise
-        # The refusal gives the sizes of indexes, so it must rest on those that are shown.
-        schema = narrow_schema(transaction.access, await snapshot.schema())
-        if searched_labels(schema, label, queries.shape[1]):
-            raise
-        rankings = [[] for _ in queries]
-    vectors = {
-        node.id: vector
-        for node in own
-        if (labels := index_labels(node.record)) and (label is None or label in labels)
-        if len(vector := components(node.record.properties[EMBEDDING])) == queries.shape[1]
-    }
-    if not vectors:
-        return rankings
-    all_scores = (queries @ unit(np.stack(list(vectors.values()))).T).clip(-1, 1).tolist()
-    return [
-        merge_rankings([ranking, sorted(zip(vectors, scores, strict=True), key=lambda h: -h[1])], k)
-        for ranking, scores in zip(rankings, all_scores, strict=True)
-    ]
-
-
-def _select(
-    transaction: Transaction, wanted: Filter
-) -> tuple[Selection, list[Version[NodeRecord]]]:
+def select(transaction: Transaction, wanted: Filter) -> tuple[Selection, list[Version[NodeRecord]]]:
     """Return what to ask the shards for, and those of the transaction's own nodes that match."""
     nodes, wanted = transaction.buffer.nodes, visible(transaction, wanted)
     _note_scan(transaction, wanted)

@@ -32,6 +32,7 @@ from cairngraph_router.access.grants import EVERYWHERE, UNLIMITED, Reach
 from cairngraph_router.access.guard import narrow_schema
 from cairngraph_router.router import Router
 from cairngraph_router.transactions.committer import Answer, Request
+from cairngraph_router.transactions.search_indexes import check_name_is_free, describe, made_up_name
 from cairngraph_router.transactions.transaction import Transaction
 
 _NODES_PER_CHUNK: Final = 1000
@@ -64,6 +65,7 @@ async def create_index(
         if existing is None:
             if len(schema.property_indexes) >= INDEXES_MAX:
                 raise ResourceExhausted(f"there can be {INDEXES_MAX} indexes and constraints")
+            check_name_is_free(schema, wanted.name)
             wanted.id = schema.version + 1
             schema.property_indexes.append(wanted)
         elif existing.pending and _same_definition(existing, wanted):
@@ -95,21 +97,36 @@ async def drop_index(
 
     def remove(schema: Schema) -> None:
         nonlocal dropped
-        within = (index for index in schema.property_indexes if reach.covers_node([index.label]))
-        index = next((index for index in within if index.name == name), None)
-        dropped = index is not None
-        if index is None:
-            if not if_exists:
-                raise NotFound(f"there is no {_noun(unique)} called {name!r:.300}")
-        elif index.unique != unique:
-            raise FailedPrecondition(
-                f"that is the name of {_describe(index)}; use DROP {_noun(index.unique).upper()}"
-            )
-        else:
-            schema.property_indexes.remove(index)
+        dropped = remove_index(schema, name, unique=unique, if_exists=if_exists, reach=reach)
 
     await _change_schema(router, tenant, remove)
     return dropped
+
+
+def remove_index(
+    schema: Schema,
+    name: str,
+    *,
+    unique: bool = False,
+    if_exists: bool = False,
+    reach: Reach = EVERYWHERE,
+) -> bool:
+    """Remove a constraint, or an index of any kind. Return whether there was one within `reach`."""
+    for index in schema.property_indexes:
+        if index.name == name and reach.covers_node([index.label]):
+            if index.unique != unique:
+                command = f"DROP {_noun(index.unique).upper()}"
+                raise FailedPrecondition(f"that is the name of {_describe(index)}; use {command}")
+            schema.property_indexes.remove(index)
+            return True
+    for indexes in () if unique else (schema.vector_indexes, schema.text_indexes):
+        for place, other in enumerate(map(describe, indexes)):
+            if other.name == name and reach.covers_node([other.label]):
+                del indexes[place]
+                return True
+    if not if_exists:
+        raise NotFound(f"there is no {_noun(unique)} called {name!r:.300}")
+    return False
 
 
 def _define(name: str | None, label: str, properties: Sequence[str], unique: bool) -> PropertyIndex:
@@ -123,8 +140,7 @@ def _define(name: str | None, label: str, properties: Sequence[str], unique: boo
                 f"a name has 1 to {NAME_MAX_BYTES} bytes and no NUL, unlike {text[:40]!r}"
             )
     if name is None:
-        made_up = "_".join([label, *properties, "unique" if unique else "index"])
-        name = made_up.encode()[:NAME_MAX_BYTES].decode(errors="ignore")
+        name = made_up_name(label, *properties, "unique" if unique else "index")
     return PropertyIndex(
         name=name, label=label, properties=properties, unique=unique, pending=unique
     )
@@ -197,7 +213,7 @@ async def _build(router: Router, tenant: str, index: PropertyIndex) -> None:
 async def _change_schema(router: Router, tenant: str, edit: Callable[[Schema], None]) -> None:
     async def change(transaction: Transaction) -> None:
         # `edit` may refuse what it finds, so that must not be a copy that is out of date.
-        router.backend.learn(tenant, await read_schema(transaction))
+        await transaction.learn_schema()
         transaction.buffer.edit_schema = edit
 
     await _commit(router, tenant, change)

@@ -10,13 +10,12 @@ from typing import Final
 
 import msgspec
 
-from cairngraph.errors import AlreadyExists, CairnGraphError, InvalidArgument, NotFound
+from cairngraph.errors import AlreadyExists, InvalidArgument, NotFound
 from cairngraph.internal.v1.node_service_pb2 import Call, GetLatestRequest
 from cairngraph.internal.v1.state_pb2 import Schema
 from cairngraph.limits import ENTITY_MAX_BYTES
 from cairngraph.values import Properties
 from cairngraph_core.cluster.timestamps import Timestamps
-from cairngraph_core.model.embeddings import EMBEDDING, components, index_labels, unit
 from cairngraph_core.model.records import EdgeRecord, NodeRecord, encode
 from cairngraph_core.model.slots import SLOTS, IdGenerator, shard_of, slot_of
 from cairngraph_router.access.grants import UNLIMITED, Access
@@ -24,8 +23,9 @@ from cairngraph_router.access.guard import Guard
 from cairngraph_router.routing.entities import Kind, R, Version
 from cairngraph_router.routing.fanout import Fanout
 from cairngraph_router.routing.snapshot import Snapshot
-from cairngraph_router.transactions.buffer import Buffer, check_dimension, dimensions_of
+from cairngraph_router.transactions.buffer import Buffer
 from cairngraph_router.transactions.changes import Changes
+from cairngraph_router.transactions.embeddings import check_vectors
 
 _IDS_PER_READ: Final = 1000
 _SLOT_STRIDE: Final = 1567  # near the golden section of SLOTS, so any run of ids spreads evenly
@@ -74,6 +74,7 @@ class Transaction:
         """Without an `id_seed` it only reads. Without a `timestamp` it takes one if it must."""
         self.tenant = tenant
         self.timestamp = timestamp  # what it has read must not change after this
+        self.is_as_of = False  # its caller asked for the past
         self.ids = IdGenerator(id_seed)
         self.notes_reads = bool(id_seed)
         self.buffer = Buffer()
@@ -81,6 +82,7 @@ class Transaction:
         self._next_slot = home_slot
         self._interactive = interactive
         self._snapshot: Snapshot | None = None
+        self._refused_under: int | None = None  # the version of a schema that a vector did not fit
         self.access = UNLIMITED
         self.guard: Guard | None = None
         self.act_as(access)
@@ -97,6 +99,22 @@ class Transaction:
     @property
     def schema(self) -> Schema:
         return self._backend.schema(self.tenant)
+
+    async def learn_schema(self) -> Schema:
+        """Return the snapshot's whole schema, and bring the router's copy that far."""
+        schema = await (await self.snapshot()).schema()
+        self._backend.learn(self.tenant, schema)
+        return schema
+
+    async def refused_by_old_schema(self) -> bool:
+        """Tell whether a write that has just failed should be tried again, under a later schema.
+
+        A shard corrects the router's copy only at a commit, which a refused write never reaches.
+        """
+        version, self._refused_under = self._refused_under, None
+        if version is None:
+            return False
+        return (await Transaction(self._backend, self.tenant).learn_schema()).version > version
 
     async def snapshot(self) -> Snapshot:
         if self._snapshot is None:
@@ -286,21 +304,13 @@ class Transaction:
 
     def _check_embeddings(self, records: Sequence[NodeRecord]) -> dict[str, int]:
         """Return the size of the embeddings under each label."""
-        used: dict[str, int] = {}
-        known: dict[str, int] | None = None
-        for row, record in enumerate(records):
-            if labels := index_labels(record):
-                if known is None:
-                    known = dimensions_of(self.schema) | self.buffer.dimensions
-                try:
-                    dimension = len(unit(components(record.properties[EMBEDDING])))
-                    for label in labels:
-                        check_dimension(known, label, dimension)
-                        used[label] = dimension
-                except CairnGraphError as error:
-                    error.row = row
-                    raise
-        return used
+        schema = self.schema
+        self.buffer.checked_under.add(schema.version)
+        try:
+            return check_vectors(schema, records, self.buffer.dimensions)
+        except InvalidArgument:
+            self._refused_under = schema.version
+            raise
 
 
 def not_found(kind: Kind[R], entity_id: str) -> NotFound:

@@ -12,6 +12,7 @@ from cairngraph.internal.v1 import log_pb2 as _log_pb2
 from cairngraph.internal.v1 import provenance_pb2 as _provenance_pb2
 from cairngraph.internal.v1 import restore_pb2 as _restore_pb2
 from cairngraph.internal.v1 import state_pb2 as _state_pb2
+from cairngraph.internal.v1 import text_pb2 as _text_pb2
 from cairngraph.v1 import error_pb2 as _error_pb2
 from cairngraph.v1 import graph_pb2 as _graph_pb2
 from collections import abc as _abc
@@ -184,6 +185,7 @@ class Call(_message.Message):
     COUNT_EDGES_FIELD_NUMBER: _builtins.int
     WALK_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
+    SEARCH_TEXT_FIELD_NUMBER: _builtins.int
     RUN_FRAGMENT_FIELD_NUMBER: _builtins.int
     READ_PROVENANCE_FIELD_NUMBER: _builtins.int
     READ_CHANGES_FIELD_NUMBER: _builtins.int
@@ -253,6 +255,8 @@ class Call(_message.Message):
     @_builtins.property
     def search(self) -> Global___SearchRequest: ...
     @_builtins.property
+    def search_text(self) -> Global___SearchTextRequest: ...
+    @_builtins.property
     def run_fragment(self) -> Global___RunFragmentRequest: ...
     @_builtins.property
     def read_provenance(self) -> Global___ReadProvenanceRequest: ...
@@ -294,17 +298,18 @@ class Call(_message.Message):
         count_edges: Global___CountEdgesRequest | None = ...,
         walk: Global___WalkRequest | None = ...,
         search: Global___SearchRequest | None = ...,
+        search_text: Global___SearchTextRequest | None = ...,
         run_fragment: Global___RunFragmentRequest | None = ...,
         read_provenance: Global___ReadProvenanceRequest | None = ...,
         read_changes: Global___ReadChangesRequest | None = ...,
         read_commits: Global___ReadCommitsRequest | None = ...,
         checksum: Global___ChecksumRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "traceparent", b"traceparent", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "traceparent", b"traceparent", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "wait_for_commit", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "read_provenance", "read_changes", "read_commits", "checksum"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "wait_for_commit", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "run_fragment", "read_provenance", "read_changes", "read_commits", "checksum"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -332,6 +337,7 @@ class Reply(_message.Message):
     COUNT_EDGES_FIELD_NUMBER: _builtins.int
     WALK_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
+    SEARCH_TEXT_FIELD_NUMBER: _builtins.int
     RUN_FRAGMENT_FIELD_NUMBER: _builtins.int
     CHANGE_PLACEMENT_FIELD_NUMBER: _builtins.int
     RESTORE_FIELD_NUMBER: _builtins.int
@@ -381,6 +387,8 @@ class Reply(_message.Message):
     @_builtins.property
     def search(self) -> Global___SearchResponse: ...
     @_builtins.property
+    def search_text(self) -> Global___SearchTextResponse: ...
+    @_builtins.property
     def run_fragment(self) -> _fragment_pb2.FragmentResult: ...
     @_builtins.property
     def change_placement(self) -> _state_pb2.Placement: ...
@@ -427,6 +435,7 @@ class Reply(_message.Message):
         count_edges: Global___CountEdgesResponse | None = ...,
         walk: Global___WalkResponse | None = ...,
         search: Global___SearchResponse | None = ...,
+        search_text: Global___SearchTextResponse | None = ...,
         run_fragment: _fragment_pb2.FragmentResult | None = ...,
         change_placement: _state_pb2.Placement | None = ...,
         restore: _restore_pb2.RestoreProgress | None = ...,
@@ -441,11 +450,11 @@ class Reply(_message.Message):
         wait_for_commit: _changes_pb2.WaitForCommitResponse | None = ...,
         read_changes: _changes_pb2.ChangePage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "read_commits", "checksum", "wait_for_commit", "read_changes"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "read_commits", "checksum", "wait_for_commit", "read_changes"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 
@@ -1061,21 +1070,27 @@ class Selection(_message.Message):
 
     FILTER_FIELD_NUMBER: _builtins.int
     HIDDEN_IDS_FIELD_NUMBER: _builtins.int
+    ONLY_IDS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def filter(self) -> _graph_pb2.Filter: ...
     @_builtins.property
     def hidden_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Left out, because the caller's transaction has versions of its own."""
 
+    @_builtins.property
+    def only_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If there are any, all other nodes are left out."""
+
     def __init__(
         self,
         *,
         filter: _graph_pb2.Filter | None = ...,
         hidden_ids: _abc.Iterable[_builtins.str] | None = ...,
+        only_ids: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "hidden_ids", b"hidden_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "hidden_ids", b"hidden_ids", "only_ids", b"only_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1260,17 +1275,20 @@ class SearchRequest(_message.Message):
     SELECTION_FIELD_NUMBER: _builtins.int
     QUERIES_FIELD_NUMBER: _builtins.int
     K_FIELD_NUMBER: _builtins.int
-    LABEL_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
+    PROPERTY_FIELD_NUMBER: _builtins.int
     k: _builtins.int
-    label: _builtins.str
-    """Every index of the queries' dimension if unset."""
+    property: _builtins.str
+    """Empty for `embedding`."""
     @_builtins.property
     def view(self) -> Global___View: ...
     @_builtins.property
     def selection(self) -> Global___Selection: ...
     @_builtins.property
-    def queries(self) -> _graph_pb2.VectorColumn:
-        """Of unit length."""
+    def queries(self) -> _graph_pb2.VectorColumn: ...
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Whose indexes to search, of those that have the queries' dimension. Every label's if empty."""
 
     def __init__(
         self,
@@ -1279,15 +1297,14 @@ class SearchRequest(_message.Message):
         selection: Global___Selection | None = ...,
         queries: _graph_pb2.VectorColumn | None = ...,
         k: _builtins.int = ...,
-        label: _builtins.str | None = ...,
+        labels: _abc.Iterable[_builtins.str] | None = ...,
+        property: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_label", b"_label", "label", b"label", "queries", b"queries", "selection", b"selection", "view", b"view"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["queries", b"queries", "selection", b"selection", "view", b"view"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_label", b"_label", "k", b"k", "label", b"label", "queries", b"queries", "selection", b"selection", "view", b"view"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["k", b"k", "labels", b"labels", "property", b"property", "queries", b"queries", "selection", b"selection", "view", b"view"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__label: _TypeAlias = _typing.Literal["label"]  # noqa: Y015
-    _WhichOneofArgType__label: _TypeAlias = _typing.Literal["_label", b"_label"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__label) -> _WhichOneofReturnType__label | None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SearchRequest: _TypeAlias = SearchRequest  # noqa: Y015
 
@@ -1322,6 +1339,88 @@ class SearchResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SearchResponse: _TypeAlias = SearchResponse  # noqa: Y015
+
+@_typing.final
+class SearchTextRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VIEW_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    K_FIELD_NUMBER: _builtins.int
+    COVERED_FIELD_NUMBER: _builtins.int
+    ADMITTED_FIELD_NUMBER: _builtins.int
+    OWN_NODES_FIELD_NUMBER: _builtins.int
+    STATISTICS_FIELD_NUMBER: _builtins.int
+    text: _builtins.str
+    k: _builtins.int
+    @_builtins.property
+    def view(self) -> Global___View: ...
+    @_builtins.property
+    def covered(self) -> Global___Selection:
+        """The nodes that the statistics count."""
+
+    @_builtins.property
+    def admitted(self) -> Global___Selection:
+        """Those of them that may be hits. All if unset."""
+
+    @_builtins.property
+    def own_nodes(self) -> _containers.RepeatedCompositeFieldContainer[_text_pb2.OwnNode]:
+        """Covered too."""
+
+    @_builtins.property
+    def statistics(self) -> _text_pb2.TextStatistics:
+        """To score by. If unset, those of the view's shards."""
+
+    def __init__(
+        self,
+        *,
+        view: Global___View | None = ...,
+        text: _builtins.str = ...,
+        k: _builtins.int = ...,
+        covered: Global___Selection | None = ...,
+        admitted: Global___Selection | None = ...,
+        own_nodes: _abc.Iterable[_text_pb2.OwnNode] | None = ...,
+        statistics: _text_pb2.TextStatistics | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["admitted", b"admitted", "covered", b"covered", "statistics", b"statistics", "view", b"view"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["admitted", b"admitted", "covered", b"covered", "k", b"k", "own_nodes", b"own_nodes", "statistics", b"statistics", "text", b"text", "view", b"view"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SearchTextRequest: _TypeAlias = SearchTextRequest  # noqa: Y015
+
+@_typing.final
+class SearchTextResponse(_message.Message):
+    """The best first, and equal scores in order of id."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    IDS_FIELD_NUMBER: _builtins.int
+    SCORES_FIELD_NUMBER: _builtins.int
+    STATISTICS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def scores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def statistics(self) -> _text_pb2.TextStatistics:
+        """What they were scored by."""
+
+    def __init__(
+        self,
+        *,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+        scores: _abc.Iterable[_builtins.float] | None = ...,
+        statistics: _text_pb2.TextStatistics | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["statistics", b"statistics"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ids", b"ids", "scores", b"scores", "statistics", b"statistics"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SearchTextResponse: _TypeAlias = SearchTextResponse  # noqa: Y015
 
 @_typing.final
 class RunFragmentRequest(_message.Message):

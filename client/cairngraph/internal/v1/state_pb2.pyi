@@ -4,6 +4,7 @@ isort:skip_file
 """
 
 from cairngraph.v1 import error_pb2 as _error_pb2
+from cairngraph.v1 import search_service_pb2 as _search_service_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -223,6 +224,7 @@ class Schema(_message.Message):
     VECTOR_INDEXES_FIELD_NUMBER: _builtins.int
     PROPERTY_INDEXES_FIELD_NUMBER: _builtins.int
     RETENTION_SECONDS_FIELD_NUMBER: _builtins.int
+    TEXT_INDEXES_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     retention_seconds: _builtins.int
     """For how long a version is kept after it is replaced. Zero is for ever."""
@@ -230,6 +232,8 @@ class Schema(_message.Message):
     def vector_indexes(self) -> _containers.RepeatedCompositeFieldContainer[Global___VectorIndex]: ...
     @_builtins.property
     def property_indexes(self) -> _containers.RepeatedCompositeFieldContainer[Global___PropertyIndex]: ...
+    @_builtins.property
+    def text_indexes(self) -> _containers.RepeatedCompositeFieldContainer[Global___TextIndex]: ...
     def __init__(
         self,
         *,
@@ -237,10 +241,11 @@ class Schema(_message.Message):
         vector_indexes: _abc.Iterable[Global___VectorIndex] | None = ...,
         property_indexes: _abc.Iterable[Global___PropertyIndex] | None = ...,
         retention_seconds: _builtins.int = ...,
+        text_indexes: _abc.Iterable[Global___TextIndex] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["property_indexes", b"property_indexes", "retention_seconds", b"retention_seconds", "vector_indexes", b"vector_indexes", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["property_indexes", b"property_indexes", "retention_seconds", b"retention_seconds", "text_indexes", b"text_indexes", "vector_indexes", b"vector_indexes", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -288,28 +293,70 @@ Global___PropertyIndex: _TypeAlias = PropertyIndex  # noqa: Y015
 
 @_typing.final
 class VectorIndex(_message.Message):
-    """A cosine index of the property `embedding`."""
+    """An index of the vectors that a label's nodes have in one property. No two are of the same pair."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     LABEL_FIELD_NUMBER: _builtins.int
     DIMENSION_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    PROPERTY_FIELD_NUMBER: _builtins.int
+    METRIC_FIELD_NUMBER: _builtins.int
     label: _builtins.str
     """Empty for nodes that have no label."""
     dimension: _builtins.int
+    name: _builtins.str
+    """Empty if the label's first embedding made it."""
+    property: _builtins.str
+    """Empty for `embedding`."""
+    metric: _search_service_pb2.Metric.ValueType
     def __init__(
         self,
         *,
         label: _builtins.str = ...,
         dimension: _builtins.int = ...,
+        name: _builtins.str = ...,
+        property: _builtins.str = ...,
+        metric: _search_service_pb2.Metric.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dimension", b"dimension", "label", b"label"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dimension", b"dimension", "label", b"label", "metric", b"metric", "name", b"name", "property", b"property"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___VectorIndex: _TypeAlias = VectorIndex  # noqa: Y015
+
+@_typing.final
+class TextIndex(_message.Message):
+    """Which properties hold the text of a label's nodes. A label has at most one."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    PROPERTIES_FIELD_NUMBER: _builtins.int
+    LANGUAGE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    label: _builtins.str
+    language: _builtins.str
+    @_builtins.property
+    def properties(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        label: _builtins.str = ...,
+        properties: _abc.Iterable[_builtins.str] | None = ...,
+        language: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "language", b"language", "name", b"name", "properties", b"properties"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TextIndex: _TypeAlias = TextIndex  # noqa: Y015
 
 @_typing.final
 class RequestKey(_message.Message):

@@ -45,7 +45,8 @@ async def seek(context: Context, step: Seek, task: Task) -> Table:
 async def search(context: Context, step: Search, task: Task) -> Table:
     label, vector, k = (context.constants[each.place] for each in (step.label, step.vector, step.k))
     query = VectorColumn(dimension=len(vector), float32_le=vector.float32_le)
-    hits = await search_vectors(context.view, SearchRequest(queries=query, k=k, label=label))
+    request = SearchRequest(queries=query, k=k, labels=() if label is None else [label])
+    hits = await search_vectors(context.view, request)
     numbers = context.view.graph.nodes.find_all(hits.ids)
     scores = Values(np.full(len(numbers), FLOAT, np.int8), np.array(hits.scores[:], np.float64))
     return Table(len(numbers), {step.node: Entities(numbers), step.score: scores})

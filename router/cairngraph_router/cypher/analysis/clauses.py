@@ -34,7 +34,7 @@ def complete_lone_call(query: s.Query) -> s.Query:
     match query.branches:
         case (s.Branch((s.CallProcedure() as call,)),) if found := procedures.lookup(call.name):
             at = call.at
-            implied = tuple(s.Parameter(field.name, at=at) for field in found.parameters)
+            implied = tuple(s.Parameter(field.name, at=at) for field in found.required)
             yields = call.yields or tuple(s.Yield(c.name, c.name, at=at) for c in found.columns)
             arguments = implied if call.arguments is None else call.arguments
             clauses: list[s.Clause] = [replace(call, arguments=arguments, yields=yields)]
@@ -147,11 +147,11 @@ def _check_call(call: s.CallProcedure, scope: Scope) -> None:
         message = f"there is no procedure {call.name}; SHOW PROCEDURES lists them"
         raise at_compile_time("ProcedureError", "ProcedureNotFound", message, scope.text, call.at)
     usage = f"{procedure.name}({', '.join(field.name for field in procedure.parameters)})"
-    if call.arguments is None and procedure.parameters:
+    if call.arguments is None and procedure.required:
         raise scope.fault("InvalidArgumentPassingMode", f"give the arguments of {usage}", call)
-    if len(call.arguments or ()) != len(procedure.parameters):
+    if not len(procedure.required) <= len(call.arguments or ()) <= len(procedure.parameters):
         raise scope.fault("InvalidNumberOfArguments", f"the call must match {usage}", call)
-    for argument, field in zip(call.arguments or (), procedure.parameters, strict=True):
+    for argument, field in zip(call.arguments or (), procedure.parameters, strict=False):
         expressions.check(argument, scope, field.accepted)
     if call.yields is None:
         raise scope.fault("UnexpectedSyntax", "YIELD * is for a CALL by itself", call)

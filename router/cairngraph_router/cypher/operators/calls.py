@@ -15,13 +15,14 @@ def _call(step: p.Call, columns: p.Columns) -> Transform:
     procedure = procedures.lookup(step.procedure)
     assert procedure is not None, "analysis has found it"
     arguments = [compile_expression(argument, columns) for argument in step.arguments]
+    omitted = (None,) * (len(procedure.parameters) - len(arguments))
     names = [field.name for field in procedure.columns]
     yielded = [names.index(each.column) for each in step.yields]
 
     async def take(run: Run, rows: Batch) -> Batches:
         given = await evaluate_all(run, arguments, rows)
         try:
-            calls = [tuple(map(_coerced, procedure.parameters, each)) for each in given]
+            calls = [tuple(map(_coerced, procedure.parameters, each)) + omitted for each in given]
             answers = await procedure.call(run, calls)
         except CairnGraphError as error:
             raise run.locate(error, step.at) from None

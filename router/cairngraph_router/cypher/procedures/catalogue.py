@@ -3,13 +3,14 @@
 from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
+from cairngraph.v1.search_service_pb2 import IndexKind, Metric
 from cairngraph_core.cypher.functions import FUNCTIONS, Aggregate
 from cairngraph_core.cypher.values import Type
-from cairngraph_core.model.embeddings import EMBEDDING
 from cairngraph_router.cypher.procedures.registry import PROCEDURES, Field, Procedure, register
 from cairngraph_router.cypher.run import Row, Run
 from cairngraph_router.transactions import queries
 from cairngraph_router.transactions.schema import read_schema
+from cairngraph_router.transactions.search_indexes import indexes_in
 
 _Listing: TypeAlias = Callable[[Run], Awaitable[list[Row]]]
 
@@ -47,17 +48,22 @@ async def _property_keys(run: Run) -> list[Row]:
     label=Type.STRING,
     properties=Type.LIST,
     dimension=Type.INTEGER,
+    metric=Type.STRING,
+    language=Type.STRING,
 )
 async def _indexes(run: Run) -> list[Row]:
-    schema = await read_schema(run.graph.transaction)
-    named: list[Row] = [
-        (index.name, "PROPERTY", index.label, index.properties[:], None)
-        for index in schema.property_indexes
-        if not index.unique
+    return [
+        (
+            index.name,
+            IndexKind.Name(index.kind).removeprefix("INDEX_KIND_"),
+            index.label or None,
+            index.properties[:],
+            index.dimension or None,
+            Metric.Name(index.metric).removeprefix("METRIC_").lower() if index.metric else None,
+            index.language or None,
+        )
+        for index in indexes_in(await read_schema(run.graph.transaction))
     ]
-    vectors = sorted(schema.vector_indexes, key=lambda index: index.label)
-    unnamed = [(None, "VECTOR", x.label or None, [EMBEDDING], x.dimension) for x in vectors]
-    return [*sorted(named), *unnamed]
 
 
 @_listing(

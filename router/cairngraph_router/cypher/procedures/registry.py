@@ -15,6 +15,7 @@ Body: TypeAlias = Callable[[Run, list[Row]], Awaitable[list[list[Row]]]]
 class Field:
     name: str
     type: Type  # null is always allowed
+    optional: bool = False  # a call may end before it, and it is then null
 
     @property
     def accepted(self) -> Type:
@@ -29,6 +30,10 @@ class Procedure:
     parameters: tuple[Field, ...]
     columns: tuple[Field, ...]
     call: Body
+
+    @property
+    def required(self) -> list[Field]:
+        return [field for field in self.parameters if not field.optional]
 
 
 PROCEDURES: Final[dict[str, Procedure]] = {}  # by name, in lower case

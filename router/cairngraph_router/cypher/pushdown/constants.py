@@ -7,7 +7,7 @@ from cairngraph.errors import InvalidArgument
 from cairngraph.limits import SEARCH_MAX_HITS
 from cairngraph.values import Vector
 from cairngraph_core.cypher.values import Value, size_of
-from cairngraph_core.model.embeddings import components, unit
+from cairngraph_core.model.embeddings import components
 from cairngraph_router.cypher.expressions import compile_expression
 from cairngraph_router.cypher.pushdown.step import Constant, Use
 from cairngraph_router.cypher.run import Run
@@ -71,7 +71,7 @@ def _label(value: Value) -> Value:
 
 
 def _vector(value: Value) -> Vector:
-    return Vector.from_bytes(unit(components(value)).tobytes())
+    return Vector.from_bytes(components(value).tobytes())
 
 
 def _hits(value: Value) -> Value:

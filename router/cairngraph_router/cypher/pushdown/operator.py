@@ -107,7 +107,8 @@ async def _hits_as_work(
     snapshot: Snapshot, search: pipe.Search, constants: list[Value]
 ) -> PipelinePage:
     label, vector, k = (constants[each.place] for each in (search.label, search.vector, search.k))
-    (hits,) = await snapshot.search(Selection(), components(vector)[None], k, label)
+    labels = () if label is None else (label,)
+    (hits,) = await snapshot.search(Selection(), components(vector)[None], k, labels)
     page = PipelinePage(rows=[len(hits)])
     if hits:
         ids, scores = zip(*hits, strict=True)

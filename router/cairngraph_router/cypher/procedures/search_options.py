@@ -1,0 +1,102 @@
+"""Reads the arguments of the search procedures, and the map of options that ends them."""
+
+from collections.abc import Mapping
+from typing import Final, TypeVar
+
+from cairngraph.errors import InvalidArgument
+from cairngraph.limits import SEARCH_MAX_HITS
+from cairngraph.v1 import graph_pb2
+from cairngraph.v1 import search_service_pb2 as pb
+from cairngraph.values import to_proto
+from cairngraph_core.cypher import faults
+from cairngraph_core.cypher.values import Node, Value, describe
+from cairngraph_core.model.embeddings import Floats, components
+from cairngraph_core.model.filters import check_filter
+from cairngraph_router.operations import inputs
+from cairngraph_router.routing.snapshot import Step
+from cairngraph_router.search.ranking import Among
+
+T = TypeVar("T")
+
+_MODES: Final = {
+    "vector": pb.SEARCH_MODE_VECTOR,
+    "text": pb.SEARCH_MODE_TEXT,
+    "hybrid": pb.SEARCH_MODE_HYBRID,
+    "graph": pb.SEARCH_MODE_GRAPH,
+}
+_DIRECTIONS: Final = {
+    "outbound": graph_pb2.DIRECTION_OUTBOUND,
+    "inbound": graph_pb2.DIRECTION_INBOUND,
+    "both": graph_pb2.DIRECTION_BOTH,
+}
+
+
+def check_k(k: int | None) -> int:
+    if k is None or not 0 <= k <= SEARCH_MAX_HITS:
+        raise faults.argument_error(f"k must be from 0 to {SEARCH_MAX_HITS:,}", "NumberOutOfRange")
+    return k
+
+
+def node_id_of(value: Value) -> str:
+    if isinstance(value, str):
+        return inputs.check_id(value, "a seed")
+    if type(value) is not Node:
+        raise faults.type_error(f"a seed is a node or its id, not {describe(value)}")
+    return value.id
+
+
+class Options:
+    """An option that is null is as good as left out."""
+
+    def __init__(self, given: dict[str, Value] | None, *known: str) -> None:
+        self._given = given or {}
+        if unknown := sorted(self._given.keys() - known):
+            raise InvalidArgument(
+                f"there is no option {unknown[0][:40]!r}; the options are {', '.join(known)}"
+            )
+
+    def name(self, key: str) -> str | None:
+        text = self._get(key, str, "a string")
+        return None if text is None else inputs.check_name(text, key)
+
+    def among(self, label: str | None) -> Among:
+        """`filter` gives each property's value, or a list of values of which it has one."""
+        wanted = graph_pb2.Filter()
+        for name, value in (self._get("filter", dict, "a map") or {}).items():
+            comparison = wanted.all_of.filters.add().comparison
+            comparison.path.append(name)
+            is_choice = isinstance(value, list)
+            comparison.operator = graph_pb2.OPERATOR_IN if is_choice else graph_pb2.OPERATOR_EQUAL
+            to_proto(value, comparison.value)
+        check_filter(wanted)
+        return Among(() if label is None else (label,), wanted)
+
+    def mode(self) -> pb.SearchMode.ValueType | None:
+        return self._choice("mode", _MODES)
+
+    def embedding(self) -> Floats | None:
+        value = self._given.get("embedding")
+        return None if value is None else components(value)
+
+    def seed_ids(self) -> tuple[str, ...]:
+        seeds = self._get("seeds", list, "a list") or []
+        return inputs.check_seeds([node_id_of(seed) for seed in seeds])
+
+    def step(self) -> Step:
+        edge_types = self._get("edgeTypes", list, "a list") or []
+        if not all(isinstance(name, str) for name in edge_types):
+            raise faults.type_error("the option `edgeTypes` must be a list of strings")
+        direction = self._choice("direction", _DIRECTIONS) or graph_pb2.DIRECTION_BOTH
+        return inputs.check_step(direction, edge_types)
+
+    def _choice(self, key: str, choices: Mapping[str, T]) -> T | None:
+        if (name := self.name(key)) is not None and name not in choices:
+            raise InvalidArgument(f"{key} is one of {', '.join(choices)}; not {name!r}", field=key)
+        return None if name is None else choices[name]
+
+    def _get(self, key: str, kind: type[T], described: str) -> T | None:
+        value = self._given.get(key)
+        if value is not None and not isinstance(value, kind):
+            message = f"the option `{key}` must be {described}, not {describe(value)}"
+            raise faults.type_error(message)
+        return value

@@ -1,0 +1,154 @@
+"""Ids with scores, by text or by vector: what every other kind of search is made of."""
+
+import heapq
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+
+from cairngraph.errors import InvalidArgument
+from cairngraph.internal.v1.node_service_pb2 import SearchTextRequest, Selection
+from cairngraph.internal.v1.text_pb2 import OwnNode, TextStatistics
+from cairngraph.limits import SEARCH_TEXT_MAX_BYTES
+from cairngraph.v1.graph_pb2 import Filter, FilterList
+from cairngraph.v1.search_service_pb2 import METRIC_COSINE
+from cairngraph_core.model.embeddings import (
+    EMBEDDING,
+    QUERY,
+    Floats,
+    Space,
+    searched_spaces,
+    similarities,
+    spaces_in,
+)
+from cairngraph_core.model.filters import compile_filter
+from cairngraph_core.model.records import NodeRecord
+from cairngraph_router.routing.entities import Version
+from cairngraph_router.routing.snapshot import Ranking, merge_rankings
+from cairngraph_router.transactions.queries import select, visible
+from cairngraph_router.transactions.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Among:
+    """The nodes that may be hits."""
+
+    labels: tuple[str, ...] = ()  # they have one of these, if there are any
+    filter: Filter = field(default_factory=Filter)
+    within: Collection[str] | None = None  # by id
+
+    @property
+    def is_nothing(self) -> bool:
+        return self.within is not None and not self.within
+
+    @property
+    def label_filter(self) -> Filter:
+        terms = [Filter(label=label) for label in self.labels]
+        if len(terms) > 1:
+            return Filter(any_of=FilterList(filters=terms))
+        return terms[0] if terms else Filter()
+
+    @property
+    def whole_filter(self) -> Filter:
+        return Filter(all_of=FilterList(filters=[self.label_filter, self.filter]))
+
+
+def check_text(text: str) -> str:
+    if len(text.encode()) > SEARCH_TEXT_MAX_BYTES:
+        raise InvalidArgument(
+            f"the text of a search takes at most {SEARCH_TEXT_MAX_BYTES >> 10} KiB", field="text"
+        )
+    return text
+
+
+async def by_text(transaction: Transaction, text: str, k: int, among: Among) -> Ranking:
+    """Rank by BM25. Its statistics are those of `among.labels`, which no filter changes."""
+    if transaction.is_as_of:
+        raise InvalidArgument("a search of text reads only the present, not as_of", field="as_of")
+    covered, own = select(transaction, among.label_filter)
+    request = SearchTextRequest(text=check_text(text), k=k, covered=covered)
+    if among.is_nothing or not k:
+        return []
+    if among.within is not None or among.filter.WhichOneof("kind"):
+        request.admitted.CopyFrom(Selection(filter=among.whole_filter, only_ids=among.within))
+    admits = compile_filter(among.filter).admits
+    admitted = {node.id for node in _within(among, own) if admits(node.record)}
+    own_nodes = [OwnNode(id=x.id, record=x.encoded, admitted=x.id in admitted) for x in own]
+    snapshot = await transaction.snapshot()
+    answers = await snapshot.search_text(request, own_nodes)
+    if len(answers) > 1:  # each server scored by its own statistics
+        for answer in answers:
+            _add(request.statistics, answer.statistics)
+        answers = await snapshot.search_text(request, own_nodes)
+    rankings = [zip(answer.ids, answer.scores, strict=True) for answer in answers]
+    return list(islice(heapq.merge(*rankings, key=lambda hit: (-hit[1], hit[0])), k))
+
+
+def _add(total: TextStatistics, part: TextStatistics) -> None:
+    total.nodes += part.nodes
+    total.words += part.words
+    for term, count in part.nodes_with.items():
+        total.nodes_with[term] += count
+
+
+async def by_vector(
+    transaction: Transaction, query: Floats, k: int, among: Among, property: str = EMBEDDING
+) -> Ranking:
+    (ranking,) = await by_vectors(transaction, query[None], k, among, property)
+    return ranking
+
+
+async def by_vectors(
+    transaction: Transaction, queries: Floats, k: int, among: Among, property: str = EMBEDDING
+) -> list[Ranking]:
+    """Rank for each row of `queries`, by the metric of the indexes that they fit."""
+    # The labels choose the indexes. In the filter they only keep other writes from conflicting.
+    is_noted = transaction.notes_reads and any(among.labels)
+    selection, own = select(transaction, among.whole_filter if is_noted else among.filter)
+    if among.within is not None:
+        selection.only_ids.extend(among.within)
+    if among.is_nothing or not k:
+        return [[] for _ in queries]
+    snapshot = await transaction.snapshot()
+    # A refusal gives the sizes of indexes, so a limited key searches those of its own labels.
+    # They hold every node that it may see.
+    labels, shown = among.labels, transaction.access.require("node:read").labels
+    if shown and not (labels and shown.issuperset(labels)):
+        labels = tuple(sorted(shown - {""}))
+        selection.filter.CopyFrom(visible(transaction, among.whole_filter))
+        if not labels:
+            return [[] for _ in queries]
+    rankings = await snapshot.search(selection, queries, k, labels, property)
+    if own := [node for node in _within(among, own) if property in node.record.properties]:
+        spaces = spaces_in(await snapshot.schema())
+        indexed = {space.label for space in spaces if space.property == EMBEDDING}
+        spaces += [Space(*x) for x in transaction.buffer.dimensions.items() if x[0] not in indexed]
+        searched = searched_spaces(spaces, among.labels or labels, property, queries.shape[1])
+        if own_rankings := _rank_own(own, searched, queries):
+            return [merge_rankings(pair, k) for pair in zip(rankings, own_rankings, strict=True)]
+    return rankings
+
+
+def _rank_own(
+    own: list[Version[NodeRecord]], spaces: list[Space], queries: Floats
+) -> list[Ranking]:
+    vectors = {
+        node.id: vector
+        for node in own
+        for space in spaces
+        if (vector := space.vector_of(node.record)) is not None
+    }
+    if not vectors:
+        return []
+    metric, queries = spaces[0].metric, spaces[0].prepare(queries, QUERY)
+    scores = similarities(metric, queries, np.stack(list(vectors.values())))
+    rows = (scores.clip(-1, 1) if metric == METRIC_COSINE else scores).tolist()
+    return [sorted(zip(vectors, row, strict=True), key=lambda hit: -hit[1]) for row in rows]
+
+
+def _within(among: Among, nodes: list[Version[NodeRecord]]) -> list[Version[NodeRecord]]:
+    if among.within is None or not nodes:
+        return nodes
+    ids = set(among.within)
+    return [node for node in nodes if node.id in ids]
