@@ -24,7 +24,7 @@ from cairngraph_node.queries import claims, history, provenance, scans
 from cairngraph_node.queries.changes import read_changes
 from cairngraph_node.queries.fragments.run import run_fragment
 from cairngraph_node.queries.search import search
-from cairngraph_node.queries.text import search_text
+from cairngraph_node.queries.text import match_phrases, search_text
 from cairngraph_node.queries.view import View
 from cairngraph_node.queries.walk import walk
 from cairngraph_node.server import Server
@@ -83,6 +83,7 @@ class NodeService:
             "walk": self._query(walk),
             "search": self._query(search),
             "search_text": self._query(search_text),
+            "match_phrases": self._query(match_phrases),
             "run_fragment": self._query(run_fragment),
         }
 

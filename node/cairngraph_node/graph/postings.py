@@ -89,8 +89,20 @@ class Segment:
 
     def find(self, hashes: Numbers, among: Mask) -> Postings:
         """Return the postings of some members, in order of `hashes`, which `terms` indexes."""
-        starts = self._starts[self._terms.searchsorted(hashes)]
-        sizes = self._starts[self._terms.searchsorted(hashes, "right")] - starts
+        starts, stops = self._spans(hashes)
+        sizes = stops - starts
         rows = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
         terms, places = np.repeat(np.arange(len(hashes)), sizes), self._places[rows]
         return Postings(terms, places, self._counts[rows]).take(among[places])
+
+    def having_all(self, hashes: Numbers, among: Mask) -> Numbers:
+        """Return the places of those of some members that have every one of these terms."""
+        starts, stops = self._spans(hashes)
+        if (starts == stops).any():
+            return np.zeros(0, np.intp)
+        return np.flatnonzero(np.bincount(self.find(hashes, among).places) == len(hashes))
+
+    def _spans(self, hashes: Numbers) -> tuple[Numbers, Numbers]:
+        """Return where the postings of each term start and stop."""
+        first, last = self._terms.searchsorted(hashes), self._terms.searchsorted(hashes, "right")
+        return self._starts[first], self._starts[last]

@@ -51,8 +51,9 @@ class TextIndex:
         text = " ".join(strings_in([node.properties.get(name) for name in names]))
         return count_terms(text, declared[0].language if declared else ENGLISH)
 
-    def query_terms(self, text: str) -> list[str]:
-        return [term for language in self._languages for term in query_terms(text, language)]
+    def readings(self, query: str) -> list[list[str]]:
+        """Return the terms of a query in each language that some node may be in."""
+        return [query_terms(query, language) for language in self._languages]
 
     def lacking(self, numbers: Numbers) -> Numbers:
         """Return those of some nodes whose latest version has yet to be added."""

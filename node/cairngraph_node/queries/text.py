@@ -15,7 +15,12 @@ from typing import Final
 import numpy as np
 from numpy.typing import NDArray
 
-from cairngraph.internal.v1.node_service_pb2 import SearchTextRequest, SearchTextResponse
+from cairngraph.internal.v1.node_service_pb2 import (
+    MatchPhrasesRequest,
+    MatchPhrasesResponse,
+    SearchTextRequest,
+    SearchTextResponse,
+)
 from cairngraph.internal.v1.text_pb2 import TextStatistics
 from cairngraph_core.model.records import NodeRecord, decode_node
 from cairngraph_node.graph.arrays import Mask, Numbers, Objects, objects_of
@@ -44,7 +49,7 @@ class _Part:
 async def search_text(view: View, request: SearchTextRequest) -> SearchTextResponse:
     index = view.graph.text
     parts = await _parts(view, index, request)
-    terms = index.query_terms(request.text)
+    terms = [term for reading in index.readings(request.text) for term in reading]
     if request.HasField("statistics"):
         statistics = request.statistics
     else:
@@ -55,6 +60,23 @@ async def search_text(view: View, request: SearchTextRequest) -> SearchTextRespo
         ids=[node_id for _, node_id in hits],
         scores=[-negated for negated, _ in hits],
     )
+
+
+async def match_phrases(view: View, request: MatchPhrasesRequest) -> MatchPhrasesResponse:
+    index, response = view.graph.text, MatchPhrasesResponse()
+    selected = SearchTextRequest(covered=request.selection, own_nodes=request.own_nodes)
+    parts = [part for part in await _parts(view, index, selected) if part.covered.any()]
+    for phrase in request.phrases:
+        ids: list[str] = []
+        readings = [hash_terms(terms) for terms in index.readings(phrase) if terms]
+        async for part in _in_turns(view, parts):
+            for hashes in readings:
+                places = part.segment.having_all(hashes, part.covered)[: request.limit - len(ids)]
+                ids += part.ids[part.segment.members.numbers[places]].tolist()
+        response.counts.append(len(ids))
+        response.ids.extend(ids)
+        await view.pause()
+    return response
 
 
 async def _parts(view: View, index: TextIndex, request: SearchTextRequest) -> list[_Part]:

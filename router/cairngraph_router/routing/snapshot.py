@@ -342,16 +342,15 @@ class Snapshot:
             return answers[0]
         return [merge_rankings(rankings, k) for rankings in zip(*answers, strict=True)]
 
-    async def search_text(
-        self, request: pb.SearchTextRequest, own_nodes: Sequence[OwnNode]
-    ) -> list[pb.SearchTextResponse]:
-        """Return the answers of servers that cover the shards. One of them takes `own_nodes`."""
+    async def ask_text_indexes(self, call: pb.Call, own_nodes: Sequence[OwnNode]) -> list[pb.Reply]:
+        """Make a call of servers that cover the shards. One of them takes `own_nodes`."""
 
         def make_call(shards: list[int]) -> pb.Call:
-            call = pb.Call(search_text=request)
-            call.search_text.view.CopyFrom(self._view(shards))
-            call.search_text.own_nodes.extend(own_nodes if 1 in shards else ())
-            return call
+            own = pb.Call()
+            own.CopyFrom(call)
+            request = own.search_text if own.HasField("search_text") else own.match_phrases
+            request.view.CopyFrom(self._view(shards))
+            request.own_nodes.extend(own_nodes if 1 in shards else ())
+            return own
 
-        replies = await self._fanout.read(self._shards, make_call, self._servers_used)
-        return [reply.search_text for reply in replies]
+        return await self._fanout.read(self._shards, make_call, self._servers_used)

@@ -1,16 +1,21 @@
 """Ids with scores, by text or by vector: what every other kind of search is made of."""
 
 import heapq
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 
 import numpy as np
 
 from cairngraph.errors import InvalidArgument
-from cairngraph.internal.v1.node_service_pb2 import SearchTextRequest, Selection
+from cairngraph.internal.v1.node_service_pb2 import (
+    Call,
+    MatchPhrasesRequest,
+    SearchTextRequest,
+    Selection,
+)
 from cairngraph.internal.v1.text_pb2 import OwnNode, TextStatistics
-from cairngraph.limits import SEARCH_TEXT_MAX_BYTES
+from cairngraph.limits import SEARCH_MAX_HITS, SEARCH_TEXT_MAX_BYTES
 from cairngraph.v1.graph_pb2 import Filter, FilterList
 from cairngraph.v1.search_service_pb2 import METRIC_COSINE
 from cairngraph_core.model.embeddings import (
@@ -76,12 +81,12 @@ async def by_text(transaction: Transaction, text: str, k: int, among: Among) -> 
     admitted = {node.id for node in _within(among, own) if admits(node.record)}
     own_nodes = [OwnNode(id=x.id, record=x.encoded, admitted=x.id in admitted) for x in own]
     snapshot = await transaction.snapshot()
-    answers = await snapshot.search_text(request, own_nodes)
-    if len(answers) > 1:  # each server scored by its own statistics
-        for answer in answers:
-            _add(request.statistics, answer.statistics)
-        answers = await snapshot.search_text(request, own_nodes)
-    rankings = [zip(answer.ids, answer.scores, strict=True) for answer in answers]
+    replies = await snapshot.ask_text_indexes(Call(search_text=request), own_nodes)
+    if len(replies) > 1:  # each server scored by its own statistics
+        for reply in replies:
+            _add(request.statistics, reply.search_text.statistics)
+        replies = await snapshot.ask_text_indexes(Call(search_text=request), own_nodes)
+    rankings = [zip(x.search_text.ids, x.search_text.scores, strict=True) for x in replies]
     return list(islice(heapq.merge(*rankings, key=lambda hit: (-hit[1], hit[0])), k))
 
 
@@ -90,6 +95,27 @@ def _add(total: TextStatistics, part: TextStatistics) -> None:
     total.words += part.words
     for term, count in part.nodes_with.items():
         total.nodes_with[term] += count
+
+
+async def containing(
+    transaction: Transaction, phrases: Sequence[str], label: str, most: int
+) -> list[list[str] | None]:
+    """Return, for each phrase, the ids of a label's nodes that have all its terms, in any order.
+
+    In the place of more than `most` ids there is None.
+    """
+    selection, own = select(transaction, Filter(label=label))
+    own_nodes = [OwnNode(id=node.id, record=node.encoded) for node in own]
+    snapshot, found = await transaction.snapshot(), [list[str]() for _ in phrases]
+    at_once = max(1, SEARCH_MAX_HITS // (most + 1))
+    for start in range(0, len(phrases), at_once):
+        some = slice(start, start + at_once)
+        request = MatchPhrasesRequest(selection=selection, phrases=phrases[some], limit=most + 1)
+        for reply in await snapshot.ask_text_indexes(Call(match_phrases=request), own_nodes):
+            ids = iter(reply.match_phrases.ids)
+            for matches, count in zip(found[some], reply.match_phrases.counts, strict=True):
+                matches += islice(ids, count)
+    return [sorted(matches) if len(matches) <= most else None for matches in found]
 
 
 async def by_vector(

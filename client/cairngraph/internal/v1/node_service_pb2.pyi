@@ -186,6 +186,7 @@ class Call(_message.Message):
     WALK_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
     SEARCH_TEXT_FIELD_NUMBER: _builtins.int
+    MATCH_PHRASES_FIELD_NUMBER: _builtins.int
     RUN_FRAGMENT_FIELD_NUMBER: _builtins.int
     READ_PROVENANCE_FIELD_NUMBER: _builtins.int
     READ_CHANGES_FIELD_NUMBER: _builtins.int
@@ -257,6 +258,8 @@ class Call(_message.Message):
     @_builtins.property
     def search_text(self) -> Global___SearchTextRequest: ...
     @_builtins.property
+    def match_phrases(self) -> Global___MatchPhrasesRequest: ...
+    @_builtins.property
     def run_fragment(self) -> Global___RunFragmentRequest: ...
     @_builtins.property
     def read_provenance(self) -> Global___ReadProvenanceRequest: ...
@@ -299,17 +302,18 @@ class Call(_message.Message):
         walk: Global___WalkRequest | None = ...,
         search: Global___SearchRequest | None = ...,
         search_text: Global___SearchTextRequest | None = ...,
+        match_phrases: Global___MatchPhrasesRequest | None = ...,
         run_fragment: Global___RunFragmentRequest | None = ...,
         read_provenance: Global___ReadProvenanceRequest | None = ...,
         read_changes: Global___ReadChangesRequest | None = ...,
         read_commits: Global___ReadCommitsRequest | None = ...,
         checksum: Global___ChecksumRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "match_phrases", b"match_phrases", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "traceparent", b"traceparent", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "match_phrases", b"match_phrases", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "traceparent", b"traceparent", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "wait_for_commit", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "run_fragment", "read_provenance", "read_changes", "read_commits", "checksum"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "wait_for_commit", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "match_phrases", "run_fragment", "read_provenance", "read_changes", "read_commits", "checksum"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -338,6 +342,7 @@ class Reply(_message.Message):
     WALK_FIELD_NUMBER: _builtins.int
     SEARCH_FIELD_NUMBER: _builtins.int
     SEARCH_TEXT_FIELD_NUMBER: _builtins.int
+    MATCH_PHRASES_FIELD_NUMBER: _builtins.int
     RUN_FRAGMENT_FIELD_NUMBER: _builtins.int
     CHANGE_PLACEMENT_FIELD_NUMBER: _builtins.int
     RESTORE_FIELD_NUMBER: _builtins.int
@@ -389,6 +394,8 @@ class Reply(_message.Message):
     @_builtins.property
     def search_text(self) -> Global___SearchTextResponse: ...
     @_builtins.property
+    def match_phrases(self) -> Global___MatchPhrasesResponse: ...
+    @_builtins.property
     def run_fragment(self) -> _fragment_pb2.FragmentResult: ...
     @_builtins.property
     def change_placement(self) -> _state_pb2.Placement: ...
@@ -436,6 +443,7 @@ class Reply(_message.Message):
         walk: Global___WalkResponse | None = ...,
         search: Global___SearchResponse | None = ...,
         search_text: Global___SearchTextResponse | None = ...,
+        match_phrases: Global___MatchPhrasesResponse | None = ...,
         run_fragment: _fragment_pb2.FragmentResult | None = ...,
         change_placement: _state_pb2.Placement | None = ...,
         restore: _restore_pb2.RestoreProgress | None = ...,
@@ -450,11 +458,11 @@ class Reply(_message.Message):
         wait_for_commit: _changes_pb2.WaitForCommitResponse | None = ...,
         read_changes: _changes_pb2.ChangePage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "match_phrases", b"match_phrases", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "match_phrases", b"match_phrases", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "read_commits", "checksum", "wait_for_commit", "read_changes"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "match_phrases", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "read_commits", "checksum", "wait_for_commit", "read_changes"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 
@@ -1421,6 +1429,72 @@ class SearchTextResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SearchTextResponse: _TypeAlias = SearchTextResponse  # noqa: Y015
+
+@_typing.final
+class MatchPhrasesRequest(_message.Message):
+    """Asks, for each phrase, for the nodes that have all its terms, in any order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VIEW_FIELD_NUMBER: _builtins.int
+    SELECTION_FIELD_NUMBER: _builtins.int
+    OWN_NODES_FIELD_NUMBER: _builtins.int
+    PHRASES_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    limit: _builtins.int
+    """The most ids to return for one phrase."""
+    @_builtins.property
+    def view(self) -> Global___View: ...
+    @_builtins.property
+    def selection(self) -> Global___Selection: ...
+    @_builtins.property
+    def own_nodes(self) -> _containers.RepeatedCompositeFieldContainer[_text_pb2.OwnNode]:
+        """Selected too."""
+
+    @_builtins.property
+    def phrases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        view: Global___View | None = ...,
+        selection: Global___Selection | None = ...,
+        own_nodes: _abc.Iterable[_text_pb2.OwnNode] | None = ...,
+        phrases: _abc.Iterable[_builtins.str] | None = ...,
+        limit: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["selection", b"selection", "view", b"view"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["limit", b"limit", "own_nodes", b"own_nodes", "phrases", b"phrases", "selection", b"selection", "view", b"view"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MatchPhrasesRequest: _TypeAlias = MatchPhrasesRequest  # noqa: Y015
+
+@_typing.final
+class MatchPhrasesResponse(_message.Message):
+    """The ids for every phrase, end to end."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNTS_FIELD_NUMBER: _builtins.int
+    IDS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        counts: _abc.Iterable[_builtins.int] | None = ...,
+        ids: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "ids", b"ids"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MatchPhrasesResponse: _TypeAlias = MatchPhrasesResponse  # noqa: Y015
 
 @_typing.final
 class RunFragmentRequest(_message.Message):
