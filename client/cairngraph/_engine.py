@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self
 from cairngraph import _groups
 from cairngraph._calls import (
     access,
+    analytics,
     arguments,
     claims,
     cluster,
@@ -89,6 +90,11 @@ class _Graph:
     delete_edge = _method(writes.delete_edge)
     query = _method(statements.query)
     query_stream = _streaming(statements.query_stream)
+    pagerank = _method(analytics.pagerank)
+    detect_communities = _method(analytics.detect_communities)
+    betweenness_centrality = _method(analytics.betweenness_centrality)
+    connected_components = _method(analytics.connected_components)
+    shortest_paths = _method(analytics.shortest_paths)
     count_nodes = _method(reads.count_nodes)
     count_edges = _method(reads.count_edges)
     traverse = _method(reads.traverse)

@@ -36,6 +36,16 @@ SEARCH_TEXT_MAX_BYTES: Final = 64 * 1024
 SEARCH_MAX_SEEDS: Final = 1000
 AS_OF_MAX_AHEAD_SECONDS: Final = 60
 
+# Analytics.
+ANALYTICS_MAX_NODES: Final = 5_000_000  # in one subgraph
+ANALYTICS_MAX_EDGES: Final = 50_000_000
+ANALYTICS_MAX_BYTES: Final = 1024 * _MIB  # of its ids, ends and weights
+PAGERANK_MAX_ITERATIONS: Final = 10_000
+BETWEENNESS_MAX_STEPS: Final = 5 * 10**9  # the nodes or samples, times the nodes and edges
+ROUTER_MAX_ANALYSES: Final = 4  # at work at once; others wait their turn
+TENANT_MAX_ANALYSES: Final = 2  # on one router
+ANALYTICS_CACHE_BYTES: Final = 128 * _MIB  # on one router
+
 # Provenance.
 PAGE_DEFAULT_ITEMS: Final = 100
 PAGE_MAX_ITEMS: Final = 1000

@@ -70,6 +70,7 @@ class Server:
         self.directory = Directory(host, addresses=options.peers)
         self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         self._options = options
+        self.life = f"{self.id}@{host.clock.wall_ns()}"  # tells this run from any other
         self._host = host
         self.clock = host.clock
         self._files = files

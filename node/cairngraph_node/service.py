@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial
 from typing import Any, Final, TypeVar
 
 from google.protobuf.message import Message
@@ -25,6 +26,7 @@ from cairngraph_node.queries.changes import read_changes
 from cairngraph_node.queries.fragments.run import run_fragment
 from cairngraph_node.queries.search import search
 from cairngraph_node.queries.text import match_phrases, search_text
+from cairngraph_node.queries.topology import read_topology
 from cairngraph_node.queries.view import View
 from cairngraph_node.queries.walk import walk
 from cairngraph_node.server import Server
@@ -84,6 +86,7 @@ class NodeService:
             "search": self._query(search),
             "search_text": self._query(search_text),
             "match_phrases": self._query(match_phrases),
+            "read_topology": self._query(partial(read_topology, server.life)),
             "run_fragment": self._query(run_fragment),
         }
 

@@ -10,6 +10,7 @@ from cairngraph_router.access.gate import Gate
 from cairngraph_router.access.keyring import Keyring
 from cairngraph_router.access.rates import Rates
 from cairngraph_router.admission import Admission
+from cairngraph_router.analytics.analyst import Analyst
 from cairngraph_router.changes.feed import Feeds
 from cairngraph_router.cypher.budget import Commons
 from cairngraph_router.embedding.embedders import Embedders
@@ -43,6 +44,7 @@ class Router:
         self.gate = Gate(Keyring(host.clock, self.backend, self._tasks), admin_key)
         self.rates = Rates(host.clock, self.backend, self._tasks)
         self.statements = Commons()
+        self.analyst = Analyst(self._tasks)
         self.models = models or Models()
         self.embedders = Embedders(host, self.models, self._tasks)
 
@@ -57,5 +59,6 @@ class Router:
         await self.admission.drain(self.transactions)
 
     async def stop(self) -> None:
+        self.analyst.close()
         await self._tasks.close()
         await self.embedders.close()

@@ -21,6 +21,7 @@ from cairngraph import GraphEngine, errors
 from cairngraph.errors import FailedPrecondition, InvalidArgument, LeaseLost, NotFound
 from cairngraph.errors import PermissionDenied as Denied
 from cairngraph.v1 import access_service_pb2 as access
+from cairngraph.v1 import analytics_service_pb2 as analytics
 from cairngraph.v1 import change_service_pb2 as changes
 from cairngraph.v1 import claim_service_pb2 as claims
 from cairngraph.v1 import cluster_service_pb2 as cluster
@@ -107,6 +108,7 @@ def after_a_report(scene):
 
 TO_VAULT = {"source_ids": ["door"], "target_ids": ["vault"], "edge_types": ["LINK"]}
 NEAR_VAULT = VectorColumn(dimension=2, float32_le=struct.pack("<2f", 1, 0))
+AS_RANK = analytics.WriteBack(property="rank")
 READING = [access.Permission(name="node:read")]
 
 # fmt: off
@@ -152,6 +154,12 @@ TABLE = {
     ),
     "ListIndexes": Row(search.ListIndexesRequest(), OK, OK),
     "DropIndex": Row(search.DropIndexRequest(name="Secret_embedding_vector"), Denied, NotFound),
+
+    "PageRank": Row(analytics.PageRankRequest(write_back=AS_RANK), Denied, OK),
+    "DetectCommunities": Row(analytics.DetectCommunitiesRequest(), OK, OK),
+    "BetweennessCentrality": Row(analytics.BetweennessCentralityRequest(), OK, OK),
+    "ConnectedComponents": Row(analytics.ConnectedComponentsRequest(), OK, OK),
+    "ShortestPaths": Row(analytics.ShortestPathsRequest(source_id="vault"), OK, NotFound),
 
     "ClaimNode": Row(claims.ClaimNodeRequest(filter=Filter(label="Secret")), Denied, OK),
     "RenewClaim": Row(of_the_admins_claim(claims.RenewClaimRequest), Denied, LeaseLost),

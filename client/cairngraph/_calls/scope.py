@@ -75,6 +75,10 @@ class Scope:
     ) -> Steps[list[Reply]]:
         """Make the read `call`, whose request holds `options`, and return its reply's parts."""
         delivery = self.delivery(call, timeout_seconds)
+        self.choose_snapshot(options, as_of)
+        return (yield from self.deliver(delivery)).replies
+
+    def choose_snapshot(self, options: ReadOptions, as_of: AsOf) -> None:
         if self.transaction is not None:
             if as_of is not None:
                 raise InvalidArgument(
@@ -83,7 +87,6 @@ class Scope:
             options.transaction_id = self.transaction.transaction_id
         elif as_of is not None:
             options.as_of = arguments.timestamp(as_of)
-        return (yield from self.deliver(delivery)).replies
 
     def write(
         self,

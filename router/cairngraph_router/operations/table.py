@@ -16,6 +16,7 @@ from cairngraph.errors import CairnGraphError, DeadlineExceeded, OutcomeUnknown
 from cairngraph.limits import DEFAULT_DEADLINE_SECONDS
 from cairngraph.v1 import (
     access_service_pb2,
+    analytics_service_pb2,
     change_service_pb2,
     claim_service_pb2,
     cluster_service_pb2,
@@ -31,6 +32,7 @@ from cairngraph_router.access.keyring import Visit
 from cairngraph_router.admission import take_stood_ns
 from cairngraph_router.operations import (
     access,
+    analytics,
     backups,
     changes,
     claims,
@@ -49,6 +51,7 @@ from cairngraph_router.router import Router
 # Each file of the public API, with the modules that have a function for each of its RPCs.
 _FUNCTIONS: Final = {
     access_service_pb2: (access,),
+    analytics_service_pb2: (analytics,),
     claim_service_pb2: (claims,),
     change_service_pb2: (changes,),
     cluster_service_pb2: (backups, cluster),

@@ -22,6 +22,7 @@ from cairngraph.internal.v1.log_pb2 import EdgeRange
 from cairngraph.internal.v1.provenance_pb2 import ProvenanceAnswer, ProvenanceQuestion
 from cairngraph.internal.v1.state_pb2 import Schema
 from cairngraph.internal.v1.text_pb2 import OwnNode
+from cairngraph.internal.v1.topology_pb2 import TopologyPage, TopologyRequest
 from cairngraph.v1.graph_pb2 import Direction, Filter, VectorColumn
 from cairngraph_core.model.embeddings import EMBEDDING, Floats
 from cairngraph_core.model.records import NodeRecord, decode_node
@@ -261,6 +262,16 @@ class Snapshot:
         asked = self._shards if shards is None else shards
         replies = await self._fanout.read(asked, make_call, self._servers_used)
         return [reply.read_provenance for reply in replies]
+
+    async def topology(self, request: TopologyRequest, shards: Sequence[int]) -> list[TopologyPage]:
+        """Return a page of a subgraph's shape from each server of `shards`, or of all if none."""
+
+        def make_call(some: list[int]) -> pb.Call:
+            asked = pb.ReadTopologyRequest(view=self._view(some), topology=request)
+            return pb.Call(read_topology=asked)
+
+        replies = await self._fanout.read(shards or self._shards, make_call, self._servers_used)
+        return [reply.read_topology for reply in replies]
 
     async def horizon(self) -> Horizon:
         answers = await self.ask(ProvenanceQuestion(horizon=True))

@@ -272,6 +272,12 @@ def select(transaction: Transaction, wanted: Filter) -> tuple[Selection, list[Ve
     return selection, _own_nodes(transaction.buffer, compile_filter(wanted))
 
 
+def note_subgraph(transaction: Transaction, wanted: Filter, step: Step) -> None:
+    """Note a read of the nodes that `wanted` admits, and of every edge that `step` follows."""
+    _note_scan(transaction, wanted)
+    _note_all_edges(transaction, step)
+
+
 def _note_scan(transaction: Transaction, wanted: Filter) -> None:
     if transaction.notes_reads:
         transaction.buffer.note_scan(wanted)

@@ -13,6 +13,7 @@ from cairngraph.internal.v1 import provenance_pb2 as _provenance_pb2
 from cairngraph.internal.v1 import restore_pb2 as _restore_pb2
 from cairngraph.internal.v1 import state_pb2 as _state_pb2
 from cairngraph.internal.v1 import text_pb2 as _text_pb2
+from cairngraph.internal.v1 import topology_pb2 as _topology_pb2
 from cairngraph.v1 import error_pb2 as _error_pb2
 from cairngraph.v1 import graph_pb2 as _graph_pb2
 from collections import abc as _abc
@@ -190,6 +191,7 @@ class Call(_message.Message):
     RUN_FRAGMENT_FIELD_NUMBER: _builtins.int
     READ_PROVENANCE_FIELD_NUMBER: _builtins.int
     READ_CHANGES_FIELD_NUMBER: _builtins.int
+    READ_TOPOLOGY_FIELD_NUMBER: _builtins.int
     READ_COMMITS_FIELD_NUMBER: _builtins.int
     CHECKSUM_FIELD_NUMBER: _builtins.int
     id: _builtins.int
@@ -266,6 +268,8 @@ class Call(_message.Message):
     @_builtins.property
     def read_changes(self) -> Global___ReadChangesRequest: ...
     @_builtins.property
+    def read_topology(self) -> Global___ReadTopologyRequest: ...
+    @_builtins.property
     def read_commits(self) -> Global___ReadCommitsRequest:
         """For a server that holds the shard."""
 
@@ -306,14 +310,15 @@ class Call(_message.Message):
         run_fragment: Global___RunFragmentRequest | None = ...,
         read_provenance: Global___ReadProvenanceRequest | None = ...,
         read_changes: Global___ReadChangesRequest | None = ...,
+        read_topology: Global___ReadTopologyRequest | None = ...,
         read_commits: Global___ReadCommitsRequest | None = ...,
         checksum: Global___ChecksumRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "match_phrases", b"match_phrases", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "match_phrases", b"match_phrases", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "read_topology", b"read_topology", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "match_phrases", b"match_phrases", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "traceparent", b"traceparent", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "match_phrases", b"match_phrases", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "read_topology", b"read_topology", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "traceparent", b"traceparent", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "wait_for_commit", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "match_phrases", "run_fragment", "read_provenance", "read_changes", "read_commits", "checksum"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "wait_for_commit", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "match_phrases", "run_fragment", "read_provenance", "read_changes", "read_topology", "read_commits", "checksum"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -356,6 +361,7 @@ class Reply(_message.Message):
     CHECKSUM_FIELD_NUMBER: _builtins.int
     WAIT_FOR_COMMIT_FIELD_NUMBER: _builtins.int
     READ_CHANGES_FIELD_NUMBER: _builtins.int
+    READ_TOPOLOGY_FIELD_NUMBER: _builtins.int
     id: _builtins.int
     @_builtins.property
     def error(self) -> _error_pb2.ErrorDetail: ...
@@ -421,6 +427,8 @@ class Reply(_message.Message):
     def wait_for_commit(self) -> _changes_pb2.WaitForCommitResponse: ...
     @_builtins.property
     def read_changes(self) -> _changes_pb2.ChangePage: ...
+    @_builtins.property
+    def read_topology(self) -> _topology_pb2.TopologyPage: ...
     def __init__(
         self,
         *,
@@ -457,12 +465,13 @@ class Reply(_message.Message):
         checksum: Global___ChecksumResponse | None = ...,
         wait_for_commit: _changes_pb2.WaitForCommitResponse | None = ...,
         read_changes: _changes_pb2.ChangePage | None = ...,
+        read_topology: _topology_pb2.TopologyPage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "match_phrases", b"match_phrases", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "match_phrases", b"match_phrases", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "read_topology", b"read_topology", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "match_phrases", b"match_phrases", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "match_phrases", b"match_phrases", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "read_topology", b"read_topology", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "match_phrases", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "read_commits", "checksum", "wait_for_commit", "read_changes"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "match_phrases", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "read_commits", "checksum", "wait_for_commit", "read_changes", "read_topology"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 
@@ -1545,6 +1554,30 @@ class ReadProvenanceRequest(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ReadProvenanceRequest: _TypeAlias = ReadProvenanceRequest  # noqa: Y015
+
+@_typing.final
+class ReadTopologyRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VIEW_FIELD_NUMBER: _builtins.int
+    TOPOLOGY_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def view(self) -> Global___View: ...
+    @_builtins.property
+    def topology(self) -> _topology_pb2.TopologyRequest: ...
+    def __init__(
+        self,
+        *,
+        view: Global___View | None = ...,
+        topology: _topology_pb2.TopologyRequest | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["topology", b"topology", "view", b"view"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["topology", b"topology", "view", b"view"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadTopologyRequest: _TypeAlias = ReadTopologyRequest  # noqa: Y015
 
 @_typing.final
 class ReadChangesRequest(_message.Message):
