@@ -379,7 +379,9 @@ def test_long_work_stalls_nobody_and_ends_with_its_call(server, engine, tenant):
 
     async def abandon():
         async with AsyncGraphEngine(server.target, tenant=tenant) as other:
-            work = asyncio.create_task(other.betweenness_centrality(direction="both", weight="w"))
+            work = asyncio.create_task(
+                other.betweenness_centrality(direction="both", weight="w", timeout_seconds=600)
+            )
             await asyncio.to_thread(eventually, lambda: running() == 1)
             await other.add_node("meanwhile")
             assert len(await other.connected_components(ids[:10])) == 1

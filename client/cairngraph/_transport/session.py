@@ -26,6 +26,13 @@ _GATHER_SECONDS: Final = 0.001
 _BATCH_MAX_BYTES: Final = 1024 * 1024  # a larger call travels alone
 _SLOWEST_BYTES_PER_SECOND: Final = 1024 * 1024
 _CALLS_TAG: Final = b"\x0a"  # SessionRequest.calls: field 1, length-delimited
+# These are stopped when their caller gives up. Any other call is short, and best left to finish.
+_LONG_CALLS: Final = frozenset(
+    (
+        *("query", "page_rank", "detect_communities", "betweenness_centrality"),
+        *("connected_components", "shortest_paths", "attend", "profile_collection"),
+    )
+)
 
 
 class Attempt:
@@ -59,8 +66,7 @@ class Attempt:
         self.request = _CALLS_TAG + varint(len(encoded)) + encoded
         self.deadline = deadline
         self.streams = call.window > 0
-        # Any other call is short, and best left to finish.
-        self.stoppable = self.streams or call.HasField("query")
+        self.stoppable = self.streams or call.WhichOneof("request") in _LONG_CALLS
         self.replies: list[Reply] = []
 
     @property
