@@ -83,6 +83,7 @@ JOURNEY_MAX_BYTES: Final = 512 * 1024
 JOURNEY_MAX_STAGES: Final = 256
 JOURNEY_MAX_TRANSITIONS: Final = 4096  # branches included
 JOURNEY_TIMER_MAX_SECONDS: Final = 20 * 365 * 24 * 60 * 60
+FORK_MAX_DEPTH: Final = 16  # forks inside each other
 STEP_MAX_RETRIES: Final = 100
 PARLIAMENT_MAX_ASSESSORS: Final = 64
 # Language models.

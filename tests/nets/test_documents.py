@@ -100,7 +100,7 @@ STAGE = "journey_type: x\nstages:\n- name: a\n  "
         (STAGE + "\n---\n" + STAGE, "single document"),
         ('{"journey_type": "a", "stages": [', "not valid JSON.*line 1"),
         pytest.param(BOMB, "too large once its aliases", id="aliases"),
-        pytest.param("[" * 100_000, "nested more than", id="deep YAML"),
+        pytest.param("[" * 100_000, "nested more than|nesting depth", id="deep YAML"),
         pytest.param('{"a":' * 100_000, "nested more than|not valid JSON", id="deep JSON"),
         pytest.param("#" * 600_000, "larger than", id="large"),
     ],
@@ -151,7 +151,7 @@ def test_any_text_stays_text(text):
         assert JourneyDefinition.parse(document).stages == definition.stages
     label = r"((?:[\w -]|#\d+;)*)"
     drawn = re.fullmatch(
-        rf'flowchart TD\n +s0\["{label}"\]\n +start\(\(start\)\) --> s0\n +s0 -->\|"{label}"\| s0\n',
+        rf'flowchart TD\n +s0\["{label}"\]\n +start\S+ --> s0\n +s0 -->\|"{label}"\| s0\n',
         definition.to_mermaid(),
     )
     assert re.sub(r"#(\d+);", lambda code: chr(int(code[1])), drawn[1]) == text

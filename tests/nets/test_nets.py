@@ -91,7 +91,7 @@ def test_a_caller_is_told_which_moves_there_are():
         net.source(marking, "tally", None)
     with pytest.raises(FailedPrecondition, match="not in 'tally'"):
         net.source(marking, "end", "tally")
-    with pytest.raises(FailedPrecondition, match="from 'a' to 'end'. It can go to 'tally'"):
+    with pytest.raises(FailedPrecondition, match=r"from 'a' to 'end'\. It can go to 'tally'"):
         net.advance(marking, "a", "end")
     with pytest.raises(FailedPrecondition, match="No caller can move it"):
         net.advance(marking, "panel", "tally")
@@ -138,7 +138,9 @@ def test_the_widest_and_the_deepest_nets_need_no_search_of_their_markings():
     branches = [Stage(name, ["end"]) for name in names]
     assert len(sound(Stage("f", fork=Fork(names, "end")), *branches, END).start().entered) == 255
     forks = [Stage(a, fork=Fork([b], "end")) for a, b in zip(names, [*names[1:], "b"], strict=True)]
-    assert play(sound(*forks, B, END), "b end").finished
+    assert play(sound(*forks[-limits.FORK_MAX_DEPTH :], B, END), "b end").finished
+    with pytest.raises(InvalidArgument, match="more than 16 forks"):
+        sound(*forks, B, END)
 
 
 GATE = Stage("human_review", ["approved"], requires_hitl=True)

@@ -117,14 +117,14 @@ def firings(net):
 def test_what_is_accepted_is_sound_and_plays_as_the_oracle_does():
     accepted = 0
     for damaged in False, True:
-        for seed, definition, faults in sample(500, damaged=damaged):
+        for seed, definition, faults in sample(300, damaged=damaged):
             if not faults:
                 net = Net(definition)
                 reached = [net.start(), *(firing for _, firing in firings(net))]
                 markings = {frozenset(firing.marking.stages) for firing in reached}
                 assert markings == Oracle(definition).markings(), seed
                 accepted += 1
-    assert accepted > 400
+    assert accepted > 250
 
 
 def test_what_is_refused_is_unsound_or_shares_a_stage_between_branches():

@@ -54,7 +54,7 @@ class JourneyDefinition(Spec, eq=False):
     @classmethod
     def from_dict(cls, fields: object) -> Self:
         try:
-            return msgspec.convert(fields, cls)
+            return msgspec.convert(fields, cls, strict=False)  # so that 2.0 and "2" are both 2
         except (msgspec.ValidationError, UnicodeError) as error:
             raise _malformed(error) from None
 

@@ -23,6 +23,7 @@ from cairngraph.errors import (
 )
 from cairngraph.journey._calls import outbox
 from cairngraph.journey._results import Completion, Step
+from cairngraph.telemetry import handling
 
 logger = logging.getLogger("cairngraph.journey")
 
@@ -125,7 +126,8 @@ class Worker:
     def _attempt(self, step: Step) -> Steps[None]:
         with self.renewing(self, step):
             try:
-                returned = yield self._invoke(self.handlers[step.stage], step)
+                with handling("step", step.stage):
+                    returned = yield self._invoke(self.handlers[step.stage], step)
                 result = returned if isinstance(returned, StepResult) else StepResult(returned)
                 completion = yield from self._finish(step, result)
             except (LeaseLost, OutcomeUnknown):

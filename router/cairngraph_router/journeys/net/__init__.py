@@ -5,7 +5,7 @@ whether its guard holds, is decided by the transaction that calls it.
 
 Concurrency is structured. A fork's stage keeps its token while its branches run, and every other
 stage belongs to one branch or to the trunk. So a stage holds at most one token, the trunk holds
-exactly one, and soundness is decided branch by branch in linear time, where a search of the
+exactly one, and soundness is decided branch by branch, in milliseconds, where a search of the
 markings would be exponential. The price is that branches cannot wait for each other but at a join.
 
 Soundness takes every guard to be satisfiable, and every declared failure to be possible.

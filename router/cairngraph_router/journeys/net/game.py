@@ -191,11 +191,13 @@ class _Play:
 
     def enter(self, move: Move) -> None:
         name = move.target
-        self._withdraw_within(lambda branch: branch.fork == name)
+        branches = self._layout.stages[name].fork.branches
+        if branches:  # those of its last round may still be running
+            self._withdraw_within(lambda branch: branch.fork == name)
         self._moves.append(move)
         self._tokens.append(name)
         self._entered.append(name)
-        for first in self._layout.stages[name].fork.branches:
+        for first in branches:
             self.enter(Move(name, first, Trigger.FORK))
 
     def _arrive(self, branch: Branch, counts: bool) -> None:

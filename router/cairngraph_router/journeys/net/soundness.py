@@ -8,6 +8,7 @@ and so forks are judged from the innermost out.
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from cairngraph import limits
 from cairngraph.errors import InvalidArgument
 from cairngraph.v1.journey_definition_pb2 import (
     LATE_BRANCHES_FINISH,
@@ -47,6 +48,10 @@ def find_faults(definition: JourneyDefinition) -> list[SoundnessFault]:
     """Return the first few faults. Raise `InvalidArgument` if the definition is not valid."""
     validate(definition)
     layout = Layout(definition)
+    for name, branch in layout.branch_of.items():
+        if depth_of(branch) > limits.FORK_MAX_DEPTH:
+            message = f"The stage {name!r} is inside more than {limits.FORK_MAX_DEPTH} forks."
+            raise InvalidArgument(message, field="stages")
     # What a branch can come to has no meaning until every branch keeps to its own stages.
     return _first(_strays(layout)) or _first(_Flow(layout).faults())
 
