@@ -58,6 +58,9 @@ class Fleet(ExitStack):
         self.nodes[server_id].kill()
         self.nodes[server_id].wait()
 
+    def http_address(self, process):
+        return self._http[process]
+
     def wait_until_ready(self, process):
         eventually(lambda: http_get(self._http[process], "/readyz")[0] == 200, ignoring=[OSError])
 

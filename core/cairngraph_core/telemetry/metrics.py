@@ -100,7 +100,7 @@ class Meter(Durations):
     def __init__(self) -> None:
         super().__init__()
         self.calls = 0
-        self.errors: Counter[str] = Counter()
+        self.errors = Counter(Internal=0)  # a rate misses what a series holds when first seen
 
 
 class Meters:
@@ -124,8 +124,8 @@ class Meters:
         seconds = HistogramMetricFamily(f"{prefix}_seconds", f"{subject}, by time", labels=labels)
         for operation, meter in list(self._meters.items()):
             calls.add_metric([operation], meter.calls)
-            for error, count in list(meter.errors.items()):
-                errors.add_metric([operation, error], count)
             if meter.calls:  # most operations are never used, and each has many buckets
                 meter.add_to(seconds, [operation])
+                for error, count in list(meter.errors.items()):
+                    errors.add_metric([operation, error], count)
         return calls, errors, seconds
