@@ -15,6 +15,7 @@ import pytest
 import yaml
 
 from cairngraph.errors import AlreadyExists
+from cairngraph_ops.process import addresses
 from harness import eventually, missing, require_raft
 from harness.commands import http_get
 from harness.fleet import Fleet
@@ -62,17 +63,14 @@ def prometheus(folder, jobs):
         ],
     }
     (folder / "prometheus.yml").write_text(yaml.dump(config))
-    log = folder / "prometheus.log"
-    with log.open("w") as output:
-        command = [program, "--web.listen-address=127.0.0.1:0"]
-        process = subprocess.Popen(command, cwd=folder, stderr=output)
-    try:
-        eventually(lambda: "ready to receive" in log.read_text() or process.poll() is not None)
-        yield Prometheus(re.search(r'"Listening on".* address=(\S+)', log.read_text())[1])
-    finally:
-        process.kill()
-        process.wait()
-        print(log.read_text())
+    placeholder, address = addresses.bind(addresses.ANY_LOOPBACK_PORT)
+    command = [program, f"--web.listen-address={address}"]
+    with placeholder, subprocess.Popen(command, cwd=folder) as process:
+        try:
+            eventually(lambda: http_get(address, "/-/ready")[0] == 200, ignoring=[OSError])
+            yield Prometheus(address)
+        finally:
+            process.kill()
 
 
 def test_every_alert_has_a_runbook_and_every_metric_is_in_the_manual():
