@@ -8,6 +8,7 @@ from cairngraph_core.cluster.replica_ids import server_of
 from cairngraph_core.model.slots import group_name
 from cairngraph_core.telemetry.metrics import gauge
 from cairngraph_node.consensus.replica import Replica
+from cairngraph_node.graph.tenants import Graphs
 from cairngraph_node.server import Server
 from cairngraph_node.shard.group import Shard
 
@@ -45,6 +46,28 @@ def read_gauges(server: Server) -> Iterator[Metric]:
             if replica.leading_term
             for server_id, lag in _lags(replica).items()
         ),
+    )
+    yield from _index_gauges(server.graphs)
+
+
+def _index_gauges(graphs: Graphs) -> Iterator[Metric]:
+    yield gauge(
+        "cairngraph_vectors_unindexed",
+        "Vectors waiting to enter an index, and scanned meanwhile",
+        [],
+        [(graphs.vector_backlog(),)],
+    )
+    yield gauge(
+        "cairngraph_index_lag_seconds",
+        "For how long vectors have been waiting to enter an index",
+        [],
+        [(graphs.vector_lag_seconds(),)],
+    )
+    yield gauge(
+        "cairngraph_index_bytes",
+        "About how much memory the search indexes take",
+        ["kind"],
+        [("vector", graphs.vector_bytes()), ("text", graphs.text_bytes())],
     )
 
 

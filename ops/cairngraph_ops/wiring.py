@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Final
 
-from prometheus_client import Gauge, Metric
+from prometheus_client import Metric
 
 from cairngraph.limits import REQUEST_MAX_BYTES
 from cairngraph_core.cluster.directory import Directory
@@ -34,10 +34,6 @@ from cairngraph_router.router import Router
 _IN_PROCESS: Final = "in-process"  # the address of a standalone server, to its own router
 _FRAME_OVERHEAD_BYTES: Final = 4096
 _UNLIMITED: Final = -1
-
-_VECTORS_UNINDEXED: Final = Gauge(
-    "cairngraph_vectors_unindexed", "Vectors waiting to enter an index, and scanned meanwhile"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,7 +146,6 @@ def _server(
     stack.enter_context(exclusive_directory(data))
     server = Server(options, host, platform.make_files(data), platform.make_stores(data), engine)
     stack.push_async_callback(server.stop)
-    _VECTORS_UNINDEXED.set_function(lambda: server.graphs.vector_backlog())
     stack.enter_context(exported(lambda: node_gauges.read_gauges(server)))
     stack.enter_context(exported(lambda: _disk_gauges(data)))
     return server

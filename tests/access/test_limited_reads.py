@@ -106,6 +106,16 @@ def answers(engine, **when):
         "search": [hit.node_id for hit in engine.vector_search([1, 0, 0], k=9, **when)],
     }
     assert len(found["search"]) == 9
+    if not when:
+        words = " ".join(f"n{number}" for number in range(36))
+        for label in (None, "C"):  # the scores rest on how many nodes there are
+            hits = engine.fulltext_search(words, label, 99)
+            found[f"text {label}"] = [(hit.node_id, hit.score) for hit in hits]
+    seeds = [node_id for node_id in ("n0", "n1", "n2", "n3") if engine.get_node(node_id, **when)]
+    found["guided"] = [
+        [hit.path for hit in engine.graph_guided_search(seed, [1, 0, 0], 3, **when)]
+        for seed in seeds
+    ]
     return found | {text: sorted(map(repr, engine.query(text, **when))) for text in STATEMENTS}
 
 
@@ -121,7 +131,7 @@ def test_every_read_sees_only_what_is_left(limit, admin, holder, connect, admin_
     with limited.transaction() as tx:
         assert answers(tx) == expected
     admin.query("MATCH (n) SET n:A:B")  # the past is judged by the labels of the past
-    assert answers(limited, as_of=moment) == expected
+    assert answers(limited, as_of=moment).items() <= expected.items()
 
 
 def test_an_export_holds_only_what_is_left(admin, admin_key, connect, locked, tenant, tmp_path):

@@ -14,7 +14,7 @@ from cairngraph_ops.bench.trials.sample import WrongAnswer
 
 def test_answers_agree_and_a_missing_peer_has_no_figure(tmp_path: Path) -> None:
     rows = ["lookup", "3-hop", "group-by", "get-node", "traverse", "vector-batch", "vector-filter"]
-    rows += ["vector-hop", "restart", "writes"]
+    rows += ["vector-hop", "selectivity-0.1", "restart", "writes"]
     command = [sys.executable, "-m", "cairngraph_ops", "bench", "--scale=0.01", "--json"]
     command += [f"--peers={tmp_path / 'none'}", f"--scratch={tmp_path}"]
 
@@ -29,6 +29,7 @@ def test_answers_agree_and_a_missing_peer_has_no_figure(tmp_path: Path) -> None:
     beside_hnswlib = results.pop("vector-batch")
     assert min(beside_hnswlib[side]["recall"] for side in ("ours", "peer")) >= 0.95
     assert beside_hnswlib["ratio"] is not None
+    assert results.pop("selectivity-0.1")["ours"]["recall"] >= 0.99
     for row in results.values():
         assert (row["peer"]["installed"], row["peer"]["median"], row["ratio"]) == (
             False,

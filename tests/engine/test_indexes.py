@@ -196,6 +196,19 @@ def test_writers_on_different_routers_race_for_the_same_values(tmp_path):
         counts = "MATCH (u:User) RETURN count(u.email) AS all, count(DISTINCT u.email) AS different"
         assert engines[1].query(counts) == [{"all": 16, "different": 16}]
         assert engines[0].verify_cluster().consistent
+        write_under_stale_vector_indexes(*engines)
+
+
+def write_under_stale_vector_indexes(changer, writer):
+    changer.create_vector_index("Photo", 2, property="pixels")
+    with pytest.raises(errors.InvalidArgument, match="3 dimensions"):
+        writer.add_node(labels=["Photo"], properties={"pixels": [1, 2, 3]})
+    changer.drop_index("Photo_pixels_vector")
+    writer.add_node(labels=["Photo"], properties={"pixels": [1, 2, 3]}, embedding=[1])
+    changer.create_vector_index("Photo", 1, "l2")
+    with writer.transaction() as tx:
+        tx.add_node("origin", ["Photo"], embedding=[0])
+    assert writer.vector_search([0], 1)[0].node_id == "origin"
 
 
 def test_a_constraint_made_during_writes_holds_or_is_refused(engine):
@@ -217,6 +230,8 @@ def test_they_survive_a_crash_and_a_restore_on_other_shards(tmp_path):
     def check(engine):
         assert schema(engine) == expected
         assert (team(engine, 1), scanned(engine, "(u:User {team: 1})")) == (["u1", "u9"], 2)
+        assert [hit.node_id for hit in engine.vector_search([3], property="at")] == ["near", "far"]
+        assert [hit.node_id for hit in engine.fulltext_search("Haus")] == ["near"]
         for email in ("u1@x", "u11@x", "changed"):
             refuses(engine, email)
         with engine.transaction() as tx:
@@ -230,6 +245,10 @@ def test_they_survive_a_crash_and_a_restore_on_other_shards(tmp_path):
         engine.query(UNIQUE)
         engine.update_node("u2", {"email": "changed"})
         engine.delete_node("u5")
+        engine.add_node("near", ["Place"], {"at": [2], "name": "Häuser"})
+        engine.create_vector_index("Place", 1, "l2", property="at")
+        engine.create_text_index("Place", "name", "german")
+        engine.add_node("far", ["Place"], {"at": [9], "note": "Haus"})
         expected = schema(engine)
         server.kill()
     with launch_server(tmp_path / "a", shards=3) as server, GraphEngine(server.target) as engine:

@@ -133,3 +133,19 @@ def test_hits_keep_their_order_through_a_hop(engine):
     )
     found = [tuple(row.values()) for row in rows]
     assert found == [("n0", None), ("n1", "n6"), ("n2", None), ("n3", "n4")]
+
+
+def test_servers_that_each_hold_some_shards_rank_as_one_does(four_shards, spread, tenant):
+    words = [" ".join(f"w{row * step % 17}" for step in range(1 + row % 5)) for row in range(120)]
+    vectors = [[row, 1 + row % 7] for row in range(120)]
+    answers = []
+    for deployment in (four_shards, spread):
+        with GraphEngine(deployment.target, tenant=tenant) as engine:
+            engine.add_nodes(map(str, range(120)), "Doc", {"text": words}, embeddings=vectors)
+            engine.create_vector_index("Doc", 2, "l2")
+            with engine.transaction() as tx:
+                tx.update_node("5", {"text": "w3 w3 w4"})
+                searches = [tx.fulltext_search("w3 w4"), tx.vector_search([50.1, 0], 5)]
+            searches += [engine.fulltext_search(f"w{n} w0", limit=25) for n in range(17)]
+            answers.append([[(hit.node_id, hit.score) for hit in hits] for hits in searches])
+    assert answers[0] == answers[1] and answers[0][0][0][0] == "5"

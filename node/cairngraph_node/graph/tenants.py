@@ -62,6 +62,7 @@ class Graphs:
         self.shards: set[int] = set()  # those that have anything in the tables
         self._by_tenant: dict[str, Graph] = {}
         self._vectors_written = asyncio.Event()
+        self._behind_since: float | None = None  # by the event loop's clock
         self._empty = Graph(shard_count, self._vectors_written)
 
     def to_read(self, tenant: str) -> Graph:
@@ -85,6 +86,17 @@ class Graphs:
     def vector_backlog(self) -> int:
         return sum(index.backlog for index in self._indexes())
 
+    def vector_lag_seconds(self) -> float:
+        """Return for how long the builder has had vectors waiting."""
+        since = self._behind_since
+        return 0 if since is None else asyncio.get_running_loop().time() - since
+
+    def vector_bytes(self) -> int:
+        return sum(index.size_bytes for index in self._indexes())
+
+    def text_bytes(self) -> int:
+        return sum(graph.text.size_bytes for graph in self._by_tenant.values())
+
     async def build_vector_indexes(self, offload: Offload) -> None:
         """Index vectors as they are written, for ever, on one thread at a time."""
         while True:
@@ -94,11 +106,13 @@ class Graphs:
                 if index.is_worn:
                     await index.renew()
                 if index.backlog:
+                    self._behind_since = self._behind_since or asyncio.get_running_loop().time()
                     await index.build(offload)
             if self.vector_backlog():
                 self._vectors_written.set()
                 await asyncio.sleep(0)
             else:
+                self._behind_since = None
                 await asyncio.sleep(0.05)
 
     def _indexes(self) -> Iterator[VectorIndex]:

@@ -7,6 +7,7 @@ neighbours, and memory is measured before a restart can tidy it.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from functools import partial
 from typing import Any, Final, Generic, TypeVar
 
 from cairngraph_ops.bench.processes import BenchError
@@ -123,6 +124,23 @@ ROWS: Final[Sequence[Row[Any]]] = (
         ours=cairngraph.LOADED,
         peer=pgvector.WITH_BTREE,
         target=None,
+    ),
+    *(
+        Row[vectors.RangeSearcher](
+            f"selectivity-{percent:g}",
+            f"Vector top-10 with a filter that admits {percent:g}%",
+            partial(vectors.search_among, percent / 100, recall_min),
+            Unit.MILLISECONDS,
+            ours=cairngraph.LOADED,
+            peer=hnswlib.LOADED,
+            target=None,
+        )
+        for percent, recall_min in (
+            (0.1, vectors.FILTERED_RECALL_MIN),
+            (1, vectors.FILTERED_RECALL_MIN),
+            (10, vectors.RECALL_MIN),
+            (50, vectors.RECALL_MIN),
+        )
     ),
     Row[vectors.ExpandingSearcher](
         "vector-hop",

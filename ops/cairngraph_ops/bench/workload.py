@@ -145,6 +145,17 @@ class Workload:
             for query, category in zip(self.query_vectors, self.query_categories, strict=True)
         ]
 
+    def score_admitting(self, share: float) -> float:
+        """The highest `score` of that share of the nodes with vectors, which is at least k."""
+        scores = np.sort(self.scores[: len(self.vectors)])
+        return float(scores[max(TOP_K, round(share * len(scores))) - 1])
+
+    def nearest_up_to(self, queries: Vectors, score: float) -> list[set[str]]:
+        """For each query, its exact top k among the nodes whose `score` is no higher."""
+        rows = np.flatnonzero(self.scores[: len(self.vectors)] <= score)
+        best = np.argsort(-(queries @ self.vectors[rows].T))[:, :TOP_K]
+        return [set(node_ids(found)) for found in rows[best].tolist()]
+
     def _top_k(self, query: Vectors, rows: Integers | None) -> set[str]:
         best = np.argsort(-((self.vectors if rows is None else self.vectors[rows]) @ query))[:TOP_K]
         return set(node_ids((best if rows is None else rows[best]).tolist()))

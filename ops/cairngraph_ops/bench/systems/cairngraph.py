@@ -148,6 +148,10 @@ class CairnGraph:
         filters = {"cat": category}
         return _pairs(self._engine.vector_search(query, TOP_K, "N", filters, ids_only=True))
 
+    def nearest_up_to(self, query: Vectors, score: float) -> Hits:
+        filters = {"score": {"$lte": score}}
+        return _pairs(self._engine.vector_search(query, TOP_K, "N", filters, ids_only=True))
+
     def nearest_with_neighbours(self, query: Vectors) -> Mapping[str, Sequence[str]]:
         return {row[0]: row[1] for row in self.query(_NEIGHBOURS, query=query)}
 

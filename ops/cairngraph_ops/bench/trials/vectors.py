@@ -41,6 +41,11 @@ class FilteredSearcher(Protocol):
     def nearest_in_category(self, query: Vectors, category: int) -> Hits: ...
 
 
+class RangeSearcher(Protocol):
+    def nearest_up_to(self, query: Vectors, score: float) -> Hits:
+        """Among the nodes whose property `score` is no higher."""
+
+
 class ExpandingSearcher(Protocol):
     def nearest_with_neighbours(self, query: Vectors) -> Mapping[str, Sequence[str]]:
         """For each hit, the distinct ids one outbound edge away."""
@@ -83,6 +88,20 @@ def search_with_filter(
 
     # A filtered walk of an HNSW graph may never reach the recall that an exact scan is held to.
     return _at_recall(RECALL_MIN if ours else FILTERED_RECALL_MIN, system, run)
+
+
+def search_among(
+    share: float, recall_min: float, system: RangeSearcher, workload: Workload, ours: Sample | None
+) -> Iterator[Sample]:
+    """Searches with a filter that admits `share` of the vectors."""
+    queries, score = workload.query_vectors[:_FILTERED_QUERIES_MAX], workload.score_admitting(share)
+    exact = workload.nearest_up_to(queries, score)
+
+    def run() -> Sample:
+        answers, timing = time_each(lambda query: system.nearest_up_to(query, score), queries)
+        return _latency(timing, recall_of(workload, answers, exact))
+
+    return _at_recall(recall_min, system, run)
 
 
 def search_then_hop(
