@@ -86,6 +86,18 @@ JOURNEY_TIMER_MAX_SECONDS: Final = 20 * 365 * 24 * 60 * 60
 FORK_MAX_DEPTH: Final = 16  # forks inside each other
 STEP_MAX_RETRIES: Final = 100
 PARLIAMENT_MAX_ASSESSORS: Final = 64
+
+# One instance of a journey.
+JOURNEY_STATE_MAX_BYTES: Final = 256 * 1024  # its context, its shared state, or an event's data
+JOURNEY_OUTPUTS_MAX_BYTES: Final = 1 * _MIB  # the latest of each step, together
+JOURNEY_VALUE_MAX_DEPTH: Final = 16
+JOURNEY_TEXT_MAX_BYTES: Final = 64 * 1024  # notes, a rationale, or the reasoning of advice
+JOURNEY_MAX_EVENTS: Final = 1_000_000
+STEP_STATE_MAX_BYTES: Final = 64 * 1024
+STEP_MAX_LOST_LEASES: Final = 5
+DISPATCH_MAX_ATTEMPTS: Final = 5
+ASSESSMENT_MAX_BYTES: Final = 16 * 1024
+GUARD_MAX_SECONDS: Final = 5
 # Language models.
 PROMPT_MAX_CHARACTERS: Final = 4_000_000
 MODEL_MAX_REQUESTS: Final = 25  # in one call: its rounds of tools and corrections

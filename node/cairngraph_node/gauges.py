@@ -36,6 +36,12 @@ def read_gauges(server: Server) -> Iterator[Metric]:
         "Transactions that hold locks, and wait for another shard's decision",
         lambda r: len(r.machine.state.prepared) if isinstance(r.machine, Shard) else 0,
     )
+    # Only a leader counts, so that the sum over all nodes is the cluster's.
+    led = (r.machine for r in replicas if r.leading_term and isinstance(r.machine, Shard))
+    agendas = [shard.state.versions.agenda for shard in led]
+    timers, tasks = sum(len(a.timers) for a in agendas), sum(len(a.open_tasks) for a in agendas)
+    yield gauge("cairngraph_journey_timers_open", "Journeys that wait for a timer", [], [(timers,)])
+    yield gauge("cairngraph_journey_tasks_open", "Tasks that wait for a human", [], [(tasks,)])
     yield gauge(
         "cairngraph_shard_replication_lag_entries",
         "Entries in this leader's log that a node's replica is not known to hold",

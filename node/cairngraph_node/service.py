@@ -16,6 +16,7 @@ from cairngraph.internal.v1.log_pb2 import PrepareCommand, ResolveCommand, Shard
 from cairngraph.internal.v1.provenance_pb2 import HoldHistoryResponse
 from cairngraph.internal.v1.restore_pb2 import RestoreProgress
 from cairngraph.internal.v1.state_pb2 import Placement, RequestKey
+from cairngraph.internal.v1.timers_pb2 import TakeTimersRequest, TakeTimersResponse
 from cairngraph_core.cluster.link import LocalLink, NotLeader
 from cairngraph_core.rpc.server import as_reportable
 from cairngraph_core.telemetry import tracing
@@ -26,6 +27,7 @@ from cairngraph_node.queries.changes import read_changes
 from cairngraph_node.queries.fragments.run import run_fragment
 from cairngraph_node.queries.search import search
 from cairngraph_node.queries.text import match_phrases, search_text
+from cairngraph_node.queries.timers import take_timers
 from cairngraph_node.queries.topology import read_topology
 from cairngraph_node.queries.view import View
 from cairngraph_node.queries.walk import walk
@@ -76,6 +78,7 @@ class NodeService:
             "change_lease": self._change_lease,
             "await_entry": self._await_entry,
             "wait_for_commit": self._wait_for_commit,
+            "take_timers": self._take_timers,
             "read_changes": self._query(read_changes),
             "read_commits": self._history(history.read_commits),
             "checksum": self._history(history.checksum),
@@ -243,6 +246,9 @@ class NodeService:
         shard.replica.require_leadership()  # a follower may be cut off, and never hear
         latest = await self._stand_aside(shard.state.news.wait(request.tenant, request.after))
         return WaitForCommitResponse(latest=latest)
+
+    async def _take_timers(self, group: int, request: TakeTimersRequest) -> TakeTimersResponse:
+        return await self._stand_aside(take_timers(self._find(group, Shard), request))
 
     async def _stand_aside(self, wait: Awaitable[T]) -> T:
         """Waiting is not work, and must not crowd work out."""

@@ -28,6 +28,7 @@ from cairngraph_node.storage.files import DiskFiles, Files, exclusive_directory
 from cairngraph_node.storage.store import RocksStores, Stores
 from cairngraph_router import gauges as router_gauges
 from cairngraph_router.grpc_front import GrpcFront
+from cairngraph_router.journeys.timekeeper import Timekeeper
 from cairngraph_router.models_file import Models
 from cairngraph_router.router import Router
 
@@ -167,6 +168,8 @@ async def _router(
 ) -> tuple[str, GrpcFront]:
     running.start()
     stack.push_async_callback(running.stop)
+    (timekeeper := Timekeeper(running)).start()
+    stack.push_async_callback(timekeeper.stop)
     stack.enter_context(exported(lambda: router_gauges.read_gauges(running)))
     front = GrpcFront(running)
     address = await stack.enter_async_context(

@@ -14,6 +14,7 @@ from cairngraph_router.analytics.analyst import Analyst
 from cairngraph_router.changes.feed import Feeds
 from cairngraph_router.cypher.budget import Commons
 from cairngraph_router.embedding.embedders import Embedders
+from cairngraph_router.journeys.catalogue import Nets
 from cairngraph_router.models_file import Models
 from cairngraph_router.routing.fanout import Fanout
 from cairngraph_router.transactions.committer import Committer
@@ -45,6 +46,7 @@ class Router:
         self.rates = Rates(host.clock, self.backend, self._tasks)
         self.statements = Commons()
         self.analyst = Analyst(self._tasks)
+        self.nets = Nets()
         self.models = models or Models()
         self.embedders = Embedders(host, self.models, self._tasks)
 

@@ -20,12 +20,14 @@ from google.protobuf.message_factory import GetMessageClass
 from cairngraph import GraphEngine, errors
 from cairngraph.errors import FailedPrecondition, InvalidArgument, LeaseLost, NotFound
 from cairngraph.errors import PermissionDenied as Denied
+from cairngraph.journey import JourneyEngine, Parliament, StageSpec, StepContract
 from cairngraph.v1 import access_service_pb2 as access
 from cairngraph.v1 import analytics_service_pb2 as analytics
 from cairngraph.v1 import change_service_pb2 as changes
 from cairngraph.v1 import claim_service_pb2 as claims
 from cairngraph.v1 import cluster_service_pb2 as cluster
 from cairngraph.v1 import graph_service_pb2 as graph
+from cairngraph.v1 import journey_service_pb2 as journey
 from cairngraph.v1 import provenance_service_pb2 as provenance
 from cairngraph.v1 import search_service_pb2 as search
 from cairngraph.v1.graph_pb2 import Filter, LabelSet, VectorColumn
@@ -106,6 +108,39 @@ def after_a_report(scene):
     return provenance.ListAgentErrorsRequest()
 
 
+def in_a_journey(request_type, stage="plain", **fields):
+    """The journey is about the vault."""
+
+    def request(scene):
+        journeys, ends = JourneyEngine(scene.admin), ["approved", "rejected"]
+        stages = [
+            StageSpec("plain", ["work", "vote"]),
+            StageSpec("work", ends, step=StepContract()),
+            StageSpec("vote", parliament=Parliament(["legal"])),
+            StageSpec("human_review", ends, requires_hitl=True),
+            *map(StageSpec, ends),
+        ]
+        journeys.define_journey("audit", stages)
+        instance = journeys.start("audit", "vault", context={"note": "classified"})
+        for name in {"plain": [], "human_review": ["vote", stage]}.get(stage, [stage]):
+            instance = journeys.advance(instance.instance_id, name)
+        known = {"journey_type": "audit", "instance_id": instance.instance_id}
+        known["task_id"] = instance.active[stage].task_id
+        if stage == "work":
+            known["claim"] = journeys.claim_step(instance_id=instance.instance_id).claim
+        wanted = request_type.DESCRIPTOR.fields_by_name
+        return request_type(**{k: v for k, v in known.items() if k in wanted}, **fields)
+
+    return request
+
+
+def of_journeys(name, stage="plain", admin=OK, parts=None, **fields):
+    """Neither the read-only key nor the limited one has any right to journeys."""
+    request_type = getattr(journey, f"{name}Request")
+    return {name: Row(in_a_journey(request_type, stage, **fields), Denied, Denied, admin, parts)}
+
+
+ONE_STAGE = '{"journey_type": "other", "stages": [{"name": "only"}]}'
 TO_VAULT = {"source_ids": ["door"], "target_ids": ["vault"], "edge_types": ["LINK"]}
 NEAR_VAULT = VectorColumn(dimension=2, float32_le=struct.pack("<2f", 1, 0))
 AS_RANK = analytics.WriteBack(property="rank")
@@ -165,6 +200,34 @@ TABLE = {
     "RenewClaim": Row(of_the_admins_claim(claims.RenewClaimRequest), Denied, LeaseLost),
     "ReleaseClaim": Row(of_the_admins_claim(claims.ReleaseClaimRequest), Denied, OK),
     "CompleteClaim": Row(of_the_admins_claim(claims.CompleteClaimRequest), Denied, LeaseLost),
+
+    **of_journeys("DefineJourney", document=ONE_STAGE),
+    **of_journeys("CheckJourneyDefinition", document=ONE_STAGE),
+    **of_journeys("GetJourneyDefinition", format=journey.DEFINITION_FORMAT_MERMAID),
+    **of_journeys("DiffJourneyDefinitions"),
+    **of_journeys("ListJourneyDefinitions"),
+    **of_journeys("StartJourney", admin=errors.AlreadyExists),
+    **of_journeys("AdvanceJourney"),
+    **of_journeys("CancelJourney"),
+    **of_journeys("UpdateJourneyState", context=PATCH),
+    **of_journeys("SubmitAssessment", "vote", assessment=journey.Assessment(assessor="legal")),
+    **of_journeys("RetryStep", admin=FailedPrecondition),
+    **of_journeys("GetJourney"),
+    **of_journeys("ListJourneys"),
+    **of_journeys("ListHitlTasks", "human_review"),
+    **of_journeys("GetHitlTask", "human_review"),
+    **of_journeys("AssignHitlTask", "human_review"),
+    **of_journeys("ClaimHitlTask", "human_review"),
+    **of_journeys("ResolveHitlTask", "human_review", decision="approve", to_stage="approved"),
+    **of_journeys("ClaimStep"),
+    **of_journeys("RenewStep", "work"),
+    **of_journeys("CompleteStep", "work"),
+    **of_journeys("FailStep", "work"),
+    **of_journeys("RecordAdvice", advice=journey.Advice(action_type="hold")),
+    **of_journeys("ReplayAiDispatches"),
+    **of_journeys("AppendJourneyEvent", event_type="noted"),
+    **of_journeys("ListJourneyEvents"),
+    **of_journeys("WatchJourney", parts=1),
 
     "StreamChanges": Row(changes.StreamChangesRequest(), Denied, OK, parts=1),
     "PollChanges": Row(changes.PollChangesRequest(), Denied, OK),

@@ -23,6 +23,7 @@ from cairngraph_node.consensus.machine import GROUP_KEYS, Batch
 from cairngraph_node.graph.edges import NEVER
 from cairngraph_node.graph.tenants import Graph, Graphs
 from cairngraph_node.shard import keys
+from cairngraph_node.shard.agenda import Agenda
 from cairngraph_node.shard.history import deletions
 from cairngraph_node.shard.history.indexes import index_contributions
 from cairngraph_node.storage.store import Item, Store
@@ -38,6 +39,7 @@ class Versions:
     def __init__(self, shard: int, store: Store, graphs: Graphs) -> None:
         self.shard = shard
         self.graphs = graphs
+        self.agenda = Agenda()
         self._store = store
         slots = slots_of(shard, graphs.shard_count)
         self._own_keys = (slots.start.to_bytes(2), slots.stop.to_bytes(2))
@@ -83,7 +85,9 @@ class Versions:
             node_changes = list(changes_in(part.nodes))
             node_ids = self._put(keys.NODE, tenant, node_changes, timestamp, batch)
             for node_id, record in node_changes:
-                graph.set_node(node_id, timestamp, decode_node(record) if record else None)
+                node = decode_node(record) if record else None
+                graph.set_node(node_id, timestamp, node)
+                self.agenda.note(tenant, node_id, node)
         if part.HasField("edges"):
             edge_changes = list(changes_in(part.edges))
             edge_ids = self._put(keys.EDGE, tenant, edge_changes, timestamp, batch)
@@ -152,6 +156,7 @@ class Versions:
             if is_node:
                 node = decode_node(record) if record else None
                 graph.set_node(entity_id, keys.timestamp_of(key), node, born_at)
+                self.agenda.note(tenant, entity_id, node)
             elif (edge_count := edge_count + 1) % _LOAD_BATCH_EDGES == 0:
                 self._add_edges(edges)
         self._add_edges(edges)

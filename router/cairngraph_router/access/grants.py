@@ -15,6 +15,7 @@ PERMISSIONS: Final = (
     *_GRAPH_PERMISSIONS,
     *("query:read", "query:write", "schema:write", "changes:read", "claim:take"),
     *("history:read", "history:purge", "agent:report", "hitl:resolve", "key:manage"),
+    *("journey:read", "journey:define", "journey:run", "journey:work", "journey:advise"),
     *OPERATOR_PERMISSIONS,
 )
 GRANTABLE: Final = frozenset(

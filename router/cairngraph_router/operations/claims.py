@@ -11,6 +11,7 @@ from cairngraph.v1.graph_pb2 import OPERATOR_EQUAL, Comparison, Filter, FilterLi
 from cairngraph.values import Properties
 from cairngraph_core.model.claims import lease_lost
 from cairngraph_core.model.filters import check_filter
+from cairngraph_core.model.journeys import NOT_A_RECORD
 from cairngraph_core.model.records import NodeRecord, decode_node
 from cairngraph_router.operations import inputs
 from cairngraph_router.operations.context import Context
@@ -31,7 +32,7 @@ _DEFAULT_MAX_ATTEMPTS: Final = 5
 async def claim_node(context: Context, request: pb.ClaimNodeRequest) -> pb.ClaimNodeResponse:
     router = context.router
     wanted = _claimable(context, request.filter)
-    wait_ns = _duration_ns(request.wait_milliseconds, "wait", CLAIM_MAX_WAIT_SECONDS)
+    wait_ns = duration_ns(request.wait_milliseconds, "wait", CLAIM_MAX_WAIT_SECONDS)
     request_id = request.request_id or router.host.random.randbytes(16).hex()
     take = Take(
         holder=inputs.check_name(request_id, "request_id"),
@@ -40,7 +41,7 @@ async def claim_node(context: Context, request: pb.ClaimNodeRequest) -> pb.Claim
     command = LeaseCommand(
         tenant=context.tenant,
         key_id=context.access.key_id,
-        duration_ns=_lease_ns(request),
+        duration_ns=lease_ns(request.lease_milliseconds),
         take=take,
     )
     taking = TakeLeaseRequest(filter=wanted, command=command)
@@ -67,7 +68,9 @@ async def claim_node(context: Context, request: pb.ClaimNodeRequest) -> pb.Claim
 
 async def renew_claim(context: Context, request: pb.RenewClaimRequest) -> pb.RenewClaimResponse:
     lease = await _change(
-        context, request.claim, LeaseCommand(renew=True, duration_ns=_lease_ns(request))
+        context,
+        request.claim,
+        LeaseCommand(renew=True, duration_ns=lease_ns(request.lease_milliseconds)),
     )
     return pb.RenewClaimResponse(expires_at=lease.expires_at)
 
@@ -75,7 +78,7 @@ async def renew_claim(context: Context, request: pb.RenewClaimRequest) -> pb.Ren
 async def release_claim(
     context: Context, request: pb.ReleaseClaimRequest
 ) -> pb.ReleaseClaimResponse:
-    delay_ns = _duration_ns(request.delay_milliseconds, "delay", LEASE_MAX_SECONDS)
+    delay_ns = duration_ns(request.delay_milliseconds, "delay", LEASE_MAX_SECONDS)
     error, parked = request.error[:CLAIM_ERROR_MAX_CHARACTERS], False
     with suppress(LeaseLost):
         lease = await _change(
@@ -140,7 +143,7 @@ async def _change(context: Context, claim: pb.ClaimKey, command: LeaseCommand) -
 
 def _claimable(context: Context, wanted: Filter) -> Filter:
     check_filter(wanted)
-    terms = [wanted, _NOT_PARKED]
+    terms = [wanted, _NOT_PARKED, NOT_A_RECORD]
     # A claim ends in a write, a completion or else parking, so it needs the right to one.
     for reach in map(context.access.require, (_PERMISSION, "node:read", "node:update")):
         if reach.labels:
@@ -155,12 +158,11 @@ def _check_claim(context: Context, claim: pb.ClaimKey) -> pb.ClaimKey:
     return claim
 
 
-def _lease_ns(request: pb.ClaimNodeRequest | pb.RenewClaimRequest) -> int:
-    milliseconds = request.lease_milliseconds or _DEFAULT_LEASE_MILLISECONDS
-    return _duration_ns(milliseconds, "lease", LEASE_MAX_SECONDS)
+def lease_ns(milliseconds: int) -> int:
+    return duration_ns(milliseconds or _DEFAULT_LEASE_MILLISECONDS, "lease", LEASE_MAX_SECONDS)
 
 
-def _duration_ns(milliseconds: int, name: str, max_seconds: int) -> int:
+def duration_ns(milliseconds: int, name: str, max_seconds: int) -> int:
     if milliseconds > 1000 * max_seconds:
         raise InvalidArgument(
             f"the {name} may be at most {max_seconds:,} seconds", field=f"{name}_milliseconds"

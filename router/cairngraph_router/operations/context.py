@@ -70,11 +70,13 @@ class Context:
         *,
         about: str | None = None,
         rereads: bool = False,
+        timed: bool = False,
     ) -> T:
         """Run `statement` in the request's transaction, or else commit it by itself.
 
         The outcome is kept with `about`, an id that the request names, so that a write to one
         entity involves one shard. `rereads` says that the statement reads it before it writes.
+        With `timed`, the transaction's `now` is a timestamp, and not this router's wall clock.
         """
         options = request.options
         metadata = check_agent_metadata(options.agent_metadata)
@@ -91,7 +93,7 @@ class Context:
         )
         key.slot = slot_of(about or key.request_id)
         committing = Request(
-            key, payload_hash, metadata, self.doubt, self.access, repeatable=bool(request_id)
+            key, payload_hash, metadata, self.doubt, self.access, bool(request_id), is_timed=timed
         )
         if not rereads:
             return await self.router.committer.run(committing, statement)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import aclosing
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, Final, NoReturn
+from typing import Any, Final
 
 from google.protobuf.descriptor import MethodDescriptor
 from google.protobuf.message import Message
@@ -21,6 +21,7 @@ from cairngraph.v1 import (
     claim_service_pb2,
     cluster_service_pb2,
     graph_service_pb2,
+    journey_service_pb2,
     provenance_service_pb2,
     search_service_pb2,
 )
@@ -40,6 +41,11 @@ from cairngraph_router.operations import (
     cypher,
     entities,
     indexes,
+    journey_definitions,
+    journey_events,
+    journey_steps,
+    journey_tasks,
+    journeys,
     provenance,
     queries,
     search,
@@ -56,13 +62,20 @@ _FUNCTIONS: Final = {
     change_service_pb2: (changes,),
     cluster_service_pb2: (backups, cluster),
     graph_service_pb2: (cypher, entities, queries, search, transactions),
+    journey_service_pb2: (
+        journey_definitions,
+        journey_events,
+        journey_steps,
+        journey_tasks,
+        journeys,
+    ),
     provenance_service_pb2: (provenance,),
     search_service_pb2: (indexes, search),
 }
 # No rate limit applies to these, so that a tenant's flood cannot keep anyone from ending it.
 _UNMETERED: Final = (access_service_pb2.DESCRIPTOR, cluster_service_pb2.DESCRIPTOR)
-# Streams that end only with an error. The deadline is for their first part.
-_ENDLESS: Final = frozenset({"stream_changes"})
+# Streams that end only with an error, or a part that says `ended`. The deadline is for the first.
+_ENDLESS: Final = frozenset({"stream_changes", "watch_journey"})
 _METERS: Final = Meters("cairngraph_call", "Calls of the public API")
 
 
@@ -130,7 +143,7 @@ class Operation:
                 if self.is_metered:
                     router.rates.charge(context.tenant)
                 if self.is_endless:
-                    await self._follow(context, request, seconds, send_part)
+                    return await self._follow(context, request, seconds, send_part)
                 if self.streams:
                     return await self._stream(context, request, send_part)
                 response: Message = await self.function(context, request)
@@ -154,16 +167,17 @@ class Operation:
         request: Message,
         opening_seconds: float,
         send_part: Callable[[Message], Awaitable[None]],
-    ) -> NoReturn:
+    ) -> Message:
         async with aclosing(self.function(context, request)) as parts:
             async with asyncio.timeout(opening_seconds):
-                part = await anext(parts)
+                part: Message = await anext(parts)
             if span := tracing.current():  # or its trace would grow for as long as it is open
                 span.end()
             async with context.router.admission.standing(context.tenant):
-                while True:
+                while not getattr(part, "ended", False):
                     await send_part(part)
                     part = await anext(parts)
+        return part
 
     async def _stream(
         self, context: Context, request: Message, send_part: Callable[[Message], Awaitable[None]]

@@ -60,7 +60,9 @@ class _Purge:
             self.labels[node.id] = sorted({*self.labels[node.id], *node.record.labels})
         self.erasure.edge_ids.extend(edge_types)
         self.edge_types = {i: name for i, name in edge_types.items() if i not in reused}
-        transaction.delete([*nodes.values()], [e for e in edges.values() if e.id not in reused], {})
+        with transaction.as_engine():  # the one exception to the immutability of audit records
+            doomed_edges = [edge for edge in edges.values() if edge.id not in reused]
+            transaction.delete([*nodes.values()], doomed_edges, {})
         buffer.add_to_parts = self._fill
 
     def _fill(self, part_of: Callable[[int], Part], shard_count: int) -> None:

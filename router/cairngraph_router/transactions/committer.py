@@ -54,6 +54,7 @@ class Request:
     doubt: Doubt
     access: Access
     repeatable: bool = True  # False if its id was made here, so that it has no earlier life
+    is_timed: bool = False  # its statement judges deadlines, so its time is its snapshot's
 
 
 class Committer:
@@ -68,8 +69,10 @@ class Committer:
         backoff = Backoff(self._random, 0.002, 0.25)
         while True:
             # The time is part of the seed, so that a statement that is run again sees the same.
-            id_seed = self._random.randbytes(ID_SEED_BYTES) + self._clock.wall_ns().to_bytes(8)
-            transaction = self._begin(request, id_seed)
+            timestamp = await self._backend.timestamps.take() if request.is_timed else 0
+            now_ns = timestamp or self._clock.wall_ns()
+            id_seed = self._random.randbytes(ID_SEED_BYTES) + now_ns.to_bytes(8)
+            transaction = self._begin(request, id_seed, timestamp)
             try:
                 answer = await statement(transaction, request.agent_metadata)
                 verdict = await self._attempt(request, transaction)

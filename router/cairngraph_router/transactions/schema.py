@@ -27,6 +27,7 @@ from cairngraph.v1.graph_pb2 import OPERATOR_IN, Comparison, Filter, FilterList
 from cairngraph.v1.value_pb2 import ListValue, Value
 from cairngraph.values import Properties
 from cairngraph_core.cluster.directory import Doubt
+from cairngraph_core.model import journeys
 from cairngraph_core.model.slots import slot_of
 from cairngraph_router.access.grants import EVERYWHERE, UNLIMITED, Reach
 from cairngraph_router.access.guard import narrow_schema
@@ -133,6 +134,10 @@ def _define(name: str | None, label: str, properties: Sequence[str], unique: boo
     if not 0 < len(set(properties)) == len(properties) <= INDEX_MAX_PROPERTIES:
         raise InvalidArgument(
             f"an index or a constraint is on 1 to {INDEX_MAX_PROPERTIES} different properties"
+        )
+    if unique and label in journeys.LABELS:
+        raise InvalidArgument(
+            f"the label {label!r} is for the records of journeys, which no constraint may refuse"
         )
     for text in (label, *properties, *([] if name is None else [name])):
         if not 0 < len(text.encode()) <= NAME_MAX_BYTES or "\0" in text:

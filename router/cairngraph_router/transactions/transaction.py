@@ -1,28 +1,32 @@
 """A transaction's reads by id, and the one path that all writes take.
 
 A limited key's transaction has a `guard`, which every read and write here and in `queries` asks.
+The records of journeys are written only under `as_engine`, whatever the key.
 A method that raises leaves the writes as they were, so a transaction outlives a failed statement.
 """
 
-from collections.abc import AsyncIterator, Collection, Iterable, Sequence
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Final
+from typing import Any, Final
 
 import msgspec
 
-from cairngraph.errors import AlreadyExists, InvalidArgument, NotFound
+from cairngraph.errors import AlreadyExists, FailedPrecondition, InvalidArgument, NotFound
 from cairngraph.internal.v1.node_service_pb2 import Call, GetLatestRequest
 from cairngraph.internal.v1.state_pb2 import Schema
 from cairngraph.limits import ENTITY_MAX_BYTES
 from cairngraph.values import Properties
 from cairngraph_core.cluster.timestamps import Timestamps
+from cairngraph_core.model.journeys import INSTANCE, OUTCOME
 from cairngraph_core.model.records import EdgeRecord, NodeRecord, encode
-from cairngraph_core.model.slots import SLOTS, IdGenerator, shard_of, slot_of
+from cairngraph_core.model.slots import ID_SEED_BYTES, SLOTS, IdGenerator, shard_of, slot_of
 from cairngraph_router.access.grants import UNLIMITED, Access
 from cairngraph_router.access.guard import Guard
 from cairngraph_router.routing.entities import Kind, R, Version
 from cairngraph_router.routing.fanout import Fanout
 from cairngraph_router.routing.snapshot import Snapshot
+from cairngraph_router.transactions import audit
 from cairngraph_router.transactions.buffer import Buffer
 from cairngraph_router.transactions.changes import Changes
 from cairngraph_router.transactions.embeddings import check_vectors
@@ -85,6 +89,8 @@ class Transaction:
         self._refused_under: int | None = None  # the version of a schema that a vector did not fit
         self.access = UNLIMITED
         self.guard: Guard | None = None
+        self._is_engine = False
+        self._sealed: set[tuple[str, str]] = set()  # kinds and ids
         self.act_as(access)
 
     def act_as(self, access: Access) -> None:
@@ -95,6 +101,22 @@ class Transaction:
                 self.guard = Guard(
                     access, self.buffer.nodes, self._read_ends, writes=self.notes_reads
                 )
+
+    @contextmanager
+    def as_engine(self) -> Iterator[None]:
+        """Read and write with every right, the records of journeys included."""
+        before = self.access, self.guard, self._is_engine
+        self.access, self.guard, self._is_engine = self.access.unlimited(), None, True
+        try:
+            yield
+        finally:
+            self.access, self.guard, self._is_engine = before
+
+    def seal(self) -> None:
+        """Let what has been written so far be committed as it is, or not at all."""
+        if self._interactive:
+            for changes in (self.buffer.nodes, self.buffer.edges):
+                self._sealed |= {(changes.kind.name, i) for i in changes.put_ids}
 
     @property
     def schema(self) -> Schema:
@@ -115,6 +137,12 @@ class Transaction:
         if version is None:
             return False
         return (await Transaction(self._backend, self.tenant).learn_schema()).version > version
+
+    async def now(self) -> int:
+        """Return the time. A statement that is run again, to repeat its answer, gets the same."""
+        return (
+            int.from_bytes(self.ids.seed[ID_SEED_BYTES:]) or await self._backend.timestamps.take()
+        )
 
     async def snapshot(self) -> Snapshot:
         if self._snapshot is None:
@@ -185,6 +213,9 @@ class Transaction:
     async def create_nodes(
         self, ids: Sequence[str] | None, records: Sequence[NodeRecord]
     ) -> list[Version[NodeRecord]]:
+        if not self._is_engine:
+            audit.check_ids(ids or ())
+            audit.check_new_nodes(records)
         if self.guard:
             self.guard.check_new_nodes(records)
         nodes = self.buffer.nodes
@@ -202,9 +233,13 @@ class Transaction:
         nodes, edges = self.buffer.nodes, self.buffer.edges
         if self.guard and (unseen := await self.guard.check_new_edges(records)):
             raise not_found(nodes.kind, unseen)
+        ends = {end: None for record in records for end in (record.source_id, record.target_id)}
+        if not self._is_engine:
+            audit.check_ids(ids or ())
+            if audit.check_new_edges(records, ends):
+                records = await self._stamp_outcomes(records)
         edge_ids = ids or [self.ids.in_slot(slot_of(record.source_id)) for record in records]
         versions = _encode_all(edges.kind, edge_ids, records)
-        ends = {end: None for record in records for end in (record.source_id, record.target_id)}
         if self._interactive:
             present = await self._existing(nodes, list(ends))
             if missing := next((end for end in ends if end not in present), None):
@@ -235,6 +270,11 @@ class Transaction:
         """Give new content to a version that this transaction has read. Only a node has labels."""
         if self.guard:
             self.guard.check_update(changes, old, labels)
+        self._check_change(changes, [old])
+        if labels and not self._is_engine:
+            audit.check_labels(labels)
+        if audit.is_outcome(old.record):
+            properties = audit.keep_stamps(old.record.properties, properties)
         own = changes.get(old.id)
         record = msgspec.structs.replace(
             old.record,
@@ -260,6 +300,8 @@ class Transaction:
         if self.guard:
             self.guard.check_delete(self.buffer.nodes, nodes)
             self.guard.check_delete(self.buffer.edges, edges)
+        self._check_change(self.buffer.nodes, nodes)
+        self._check_change(self.buffer.edges, edges)
         # A lone statement's agent is the commit's, so only here may it need a record of its own.
         agent = encode(agent_metadata) if agent_metadata and self._interactive else b""
         self.buffer.charge_writes(len(nodes) + len(edges), len(agent))
@@ -267,6 +309,37 @@ class Transaction:
             self.buffer.nodes.delete(node, agent)
         for edge in edges:
             self.buffer.edges.delete(edge, agent)
+
+    def _check_change(self, changes: Changes[Any], versions: Sequence[Version[Any]]) -> None:
+        noun = changes.kind.name
+        for version in () if self._is_engine else versions:
+            # Until it is committed, changing an OUTCOME is part of appending it.
+            if not (version.id in changes.created and audit.is_outcome(version.record)):
+                audit.check_change(noun, version)
+            if self._sealed and (noun, version.id) in self._sealed:
+                raise FailedPrecondition(
+                    f"a journey's guard has seen this transaction's write to {noun}"
+                    f" {version.id!r}, so it cannot be written again before the commit",
+                    entity_id=version.id,
+                )
+
+    async def _stamp_outcomes(self, records: Sequence[EdgeRecord]) -> list[EdgeRecord]:
+        """Make audit records of the OUTCOME edges that start at instances."""
+        sources = list({edge.source_id: None for edge in records if edge.edge_type == OUTCOME})
+        nodes = self.buffer.nodes
+        batches = self.stream(nodes, sources, hidden_too=True)
+        instances = {n.id async for some in batches for n in some if INSTANCE in n.record.labels}
+        # An instance stays one, but an instance may yet take the place of another node.
+        self.note_reads(nodes, [i for i in sources if i not in instances])
+        now = await self.now()
+        return [
+            msgspec.structs.replace(
+                edge, properties=audit.stamp_outcome(edge, now, self.access.key_id)
+            )
+            if edge.edge_type == OUTCOME and edge.source_id in instances
+            else edge
+            for edge in records
+        ]
 
     def _new_node_id(self) -> str:
         slot, self._next_slot = self._next_slot, (self._next_slot + _SLOT_STRIDE) % SLOTS

@@ -1,0 +1,20 @@
+"""Durable workflows, whose rules are kept by the server.
+
+An instance is graph data, and each change to it is one ordinary transaction that rewrites its node.
+So changes to one instance are serial, each commits together with its audit edges and events, and of
+two routers that fire one timer exactly one wins. The instance's other records are in its slot.
+
+    net/        what a definition allows; pure
+    catalogue   versions of definitions, as they are stored
+    journey     one instance in one transaction: its state, events and audit edges
+    moves       transitions, with `guards` and `contracts`
+    tasks, decisions, steps, votes, advice, deadlines
+                what moves a token, or waits with it
+    timekeeper  the background work that fires timers
+    views       all that in the messages of the API
+
+Every transaction first fires the instance's timers that are due at its own timestamp. A deadline is
+therefore judged the same whether the timekeeper or a caller gets there first.
+
+Callers' rights are checked in `operations`. Everything here runs under `Transaction.as_engine`.
+"""

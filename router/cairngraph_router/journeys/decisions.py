@@ -1,0 +1,130 @@
+"""What humans do with tasks. Whoever calls these has checked for `hitl:resolve`."""
+
+from dataclasses import dataclass
+from typing import Final
+
+from cairngraph.errors import FailedPrecondition, InvalidArgument
+from cairngraph.values import Properties
+from cairngraph_core.model.records import NodeRecord
+from cairngraph_router.journeys import moves, tasks
+from cairngraph_router.journeys.journey import Event, Journey
+from cairngraph_router.journeys.net import Trigger
+from cairngraph_router.journeys.records import Visit
+from cairngraph_router.journeys.tasks import TaskStatus
+from cairngraph_router.routing.entities import Version
+from cairngraph_router.transactions.audit import to_text
+
+_REJECT: Final = "reject"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    word: str
+    to_stage: str
+    rationale: str
+    context: Properties
+    advice_id: str
+    actor: str  # as given
+
+
+async def assign(journey: Journey, task_id: str, assignee: str) -> None:
+    visit, _ = await _find_open(journey, task_id)
+    await tasks.assign(journey, visit, assignee)
+
+
+async def claim(journey: Journey, task_id: str) -> None:
+    visit, task = await _find_open(journey, task_id)
+    author, stored = journey.author, task.record.properties
+    if stored["status"] == TaskStatus.CLAIMED:
+        if (stored.get("key_id", ""), stored["assignee"]) != (author.key_id, author.actor):
+            raise _claimed_by_another(task)
+        return
+    await journey.emit(Event.TASK_CLAIMED, visit.stage, task_id=task_id)
+    status = TaskStatus.CLAIMED.value
+    await tasks.change(journey, task_id, status=status, assignee=author.actor, key_id=author.key_id)
+
+
+async def resolve(journey: Journey, task_id: str, decision: Decision) -> None:
+    visit, task = await _find_open(journey, task_id)
+    author, stored = journey.author, task.record.properties
+    if stored["status"] == TaskStatus.CLAIMED and stored.get("key_id", "") != author.key_id:
+        raise _claimed_by_another(task)
+    advice_id = decision.advice_id or stored.get("advice_id", "")
+    judged = await tasks.advice_fields(journey, advice_id)
+    if decision.advice_id and not judged:
+        message = f"{advice_id!r} is not advice that journey {journey.id!r} was given"
+        raise InvalidArgument(message, field="advice_id")
+    journey.patch_context(decision.context)
+    to_stage, rejects = await _find_way(journey, visit, decision)
+
+    said = {"decision": decision.word, "to_stage": to_stage, "rationale": decision.rationale}
+    await journey.emit(
+        Event.TASK_RESOLVED, visit.stage, task_id=task_id, advice_id=advice_id, **said
+    )
+    await tasks.change(
+        journey,
+        task_id,
+        status=TaskStatus.RESOLVED.value,
+        assignee=decision.actor or stored.get("assignee", author.actor),
+        resolved_at=to_text(journey.state.updated_at),
+        key_id=author.key_id,
+        **said,
+        **(judged or {}),
+    )
+    visit.task_id = ""
+    if journey.state.advice_id == advice_id:
+        journey.state.advice_id = ""
+    cause = moves.Cause(decision.rationale, decision.context, task_id, is_asked=True)
+    if rejects:
+        await moves.reject(journey, visit, cause)
+    elif to_stage and (refusal := await moves.advance(journey, visit, to_stage, cause)):
+        raise FailedPrecondition(refusal, entity_id=journey.id)
+
+
+async def _find_way(journey: Journey, visit: Visit, decision: Decision) -> tuple[str, bool]:
+    """Return where a decision leads, and whether that is along the rejection edge."""
+    net, to_stage = journey.net, decision.to_stage
+    ways, rejection = net.transitions(visit.stage), net.failure_edge(visit.stage, Trigger.REJECTION)
+    is_gate, is_no = journey.spec(visit).requires_hitl, decision.word == _REJECT
+    if not to_stage and not is_gate:
+        return "", False
+    if rejection and (
+        (is_no and to_stage in ("", rejection.to))
+        or (to_stage == rejection.to and all(way.to != to_stage for way in ways))
+    ):
+        return rejection.to, True
+    if to_stage:
+        return to_stage, False
+    if not is_no:
+        refusals = {way.to: await moves.find_objection(journey, visit, way) for way in ways}
+        if len(ways_open := [name for name, refusal in refusals.items() if not refusal]) == 1:
+            return ways_open[0], False
+        if not ways_open:
+            raise FailedPrecondition(refusals[ways[0].to] or "", entity_id=journey.id)
+    raise InvalidArgument(
+        f"the decision {decision.word!r} does not say where to go from {visit.stage!r}; give"
+        f" to_stage, one of {', '.join(repr(way.to) for way in ways)}",
+        field="to_stage",
+    )
+
+
+async def _find_open(journey: Journey, task_id: str) -> tuple[Visit, Version[NodeRecord]]:
+    task = await tasks.read(journey.transaction, task_id)
+    stored = task.record.properties
+    visit = journey.state.visits.get(stored["stage"])
+    if visit and visit.task_id == task_id:
+        return visit, task
+    if stored["status"] == TaskStatus.RESOLVED:
+        fate = f"was resolved: {stored['assignee']!r} decided {stored['decision']!r}"
+        fate += f", for {stored['to_stage']!r}" if "to_stage" in stored else ""
+    else:
+        fate = f"was withdrawn: the journey has left {stored['stage']!r}"
+    raise FailedPrecondition(f"task {task_id!r} {fate}", entity_id=task_id)
+
+
+def _claimed_by_another(task: Version[NodeRecord]) -> FailedPrecondition:
+    return FailedPrecondition(
+        f"task {task.id!r} is claimed by {task.record.properties['assignee']!r}; assign it anew to"
+        " take it over",
+        entity_id=task.id,
+    )

@@ -1,0 +1,134 @@
+"""Guards: Cypher predicates, which run in the transaction of the transition that they guard.
+
+What one reads is validated at the commit, so it holds then too. It reads with every right, or a key
+could satisfy `NOT EXISTS` by being unable to see.
+"""
+
+import asyncio
+import re
+from contextlib import closing
+from typing import Any, Final
+
+from cairngraph.errors import CairnGraphError, InvalidArgument, ResourceExhausted
+from cairngraph.limits import GUARD_MAX_SECONDS, QUERY_MEMORY_DEFAULT_BYTES
+from cairngraph.v1.journey_definition_pb2 import JourneyDefinition, Transition
+from cairngraph.values import Properties
+from cairngraph_core.cypher.functions import Environment
+from cairngraph_router.cypher.budget import Memory, Pacer
+from cairngraph_router.cypher.graph import Graph
+from cairngraph_router.cypher.run import Run
+from cairngraph_router.cypher.statements import Program, compile_statement
+from cairngraph_router.cypher.writer import Writer
+from cairngraph_router.journeys.journey import Journey
+from cairngraph_router.router import Router
+
+_VALUES: Final = ("run_id", "context", "shared", "outputs")
+_NODES: Final = ("instance", "entity")
+_PARAMETERS: Final = frozenset((*_VALUES, *(f"{name}_id" for name in _NODES)))
+_WORD: Final = re.compile(r"\w+")
+_PATH: Final = re.compile(r"(?<![\w.])(?:run_id|(?:context|shared|outputs)(?:\.\w+)+)")
+_PATHS_SHOWN: Final = 4
+
+
+async def check_all(router: Router, definition: JourneyDefinition) -> None:
+    """Refuse a definition with a guard that cannot run."""
+    for index, stage in enumerate(definition.stages):
+        for transition in filter(lambda each: each.guard, stage.transitions):
+            try:
+                await _compile(router, transition.guard)
+            except InvalidArgument as error:
+                raise InvalidArgument(
+                    f"the guard from {stage.name!r} to {transition.to!r} cannot run:"
+                    f" {error.message}",
+                    field=f"stages[{index}]",
+                ) from None
+            await asyncio.sleep(0)
+
+
+async def find_objection(journey: Journey, source: str, transition: Transition) -> str | None:
+    """Return why the guard refuses the transition, if it does."""
+    if not transition.guard:
+        return None
+    await journey.save()
+    parameters = await _parameters(journey, transition.guard)
+    try:
+        async with asyncio.timeout(GUARD_MAX_SECONDS):
+            if await _holds(journey, transition.guard, parameters):
+                journey.transaction.seal()
+                return None
+        why = f"it needs {transition.guard}{_evidence(transition.guard, parameters)}"
+    except TimeoutError:
+        why = f"it took more than {GUARD_MAX_SECONDS} seconds"
+    except CairnGraphError as error:
+        if error.query is None and type(error) not in (InvalidArgument, ResourceExhausted):
+            raise
+        detail = error.message.partition("\n")[0] if journey.author.reads_all else "an error"
+        why = f"{transition.guard} failed with {detail}"
+    reason = f"{transition.reason.rstrip('.')}; " if transition.reason else ""
+    return f"the guard from {source!r} to {transition.to!r} refuses: {reason}{why}"
+
+
+async def _compile(router: Router, guard: str) -> Program:
+    words = set(_WORD.findall(guard))  # a node that it does not name is not read
+    matches = "".join(
+        f"OPTIONAL MATCH ({name}) WHERE elementId({name}) = ${name}_id "
+        for name in _NODES
+        if name in words
+    )
+    bound = [*(n for n in _NODES if n in words), *(f"${name} AS {name}" for name in _VALUES)]
+    text = f"{matches}WITH {', '.join(bound)} WHERE (\n{guard}\n) RETURN true AS holds"
+    program = await compile_statement(text, router, optimise=True)
+    if not isinstance(program, Program) or program.writes:
+        raise InvalidArgument("a guard is a predicate, and cannot write")
+    if unknown := program.parameters.keys() - _PARAMETERS:
+        raise InvalidArgument(
+            f"there is no ${min(unknown)}; the parameters are {', '.join(sorted(_PARAMETERS))}"
+        )
+    return program
+
+
+async def _parameters(journey: Journey, guard: str) -> Properties:
+    words, state = set(_WORD.findall(guard)), journey.state
+    parameters: dict[str, Any] = {
+        "instance_id": journey.id,
+        "entity_id": state.entity_id,
+        "run_id": state.run_id,
+        "context": journey.context,
+        "shared": {},
+        "outputs": {},
+    }
+    if not words.isdisjoint(("shared", "outputs")):
+        holdings = await journey.holdings(relies_on_shared="shared" in words)
+        parameters |= {"shared": holdings.shared, "outputs": holdings.outputs}
+    return parameters
+
+
+async def _holds(journey: Journey, guard: str, parameters: Properties) -> bool:
+    router, transaction = journey.router, journey.transaction
+    program = await _compile(router, guard)
+    with closing(Memory(QUERY_MEMORY_DEFAULT_BYTES, router.statements)) as memory:
+        graph = Graph(router.backend, transaction, memory, writes=False)
+        run = Run(
+            text=program.text,
+            parameters=parameters,
+            environment=Environment(journey.now, transaction.ids.seed, graph.node),
+            graph=graph,
+            memory=memory,
+            pacer=Pacer(router.host.clock),
+            writer=Writer(graph, {}),
+            profile=None,
+            router=router,
+        )
+        async with program.pipeline.run(run, [()]) as batches:
+            return any([bool(rows) async for rows in batches])
+
+
+def _evidence(guard: str, parameters: Properties) -> str:
+    """Quote the state that the guard names. The caller may read that, unlike the graph."""
+    shown = []
+    for path in list(dict.fromkeys(_PATH.findall(guard)))[:_PATHS_SHOWN]:
+        value: Any = parameters
+        for name in path.split("."):
+            value = value.get(name) if isinstance(value, dict) else None
+        shown.append(f"{path} is {'null' if value is None else repr(value)[:60]}")
+    return f", but {' and '.join(shown)}" if shown else ""

@@ -1,0 +1,299 @@
+"""One instance inside one transaction: its state, and the records that are appended to it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, Final, Self
+
+from cairngraph.errors import FailedPrecondition, InvalidArgument, NotFound
+from cairngraph.limits import JOURNEY_MAX_EVENTS, JOURNEY_STATE_MAX_BYTES
+from cairngraph.v1.journey_definition_pb2 import StageSpec
+from cairngraph.values import Properties
+from cairngraph_core.model import journeys
+from cairngraph_core.model.agents import AGENT_ID
+from cairngraph_core.model.records import EdgeRecord, NodeRecord, encode
+from cairngraph_router.journeys import catalogue
+from cairngraph_router.journeys.net import Marking, Net
+from cairngraph_router.journeys.records import (
+    Job,
+    JobStatus,
+    State,
+    Status,
+    Visit,
+    check_size,
+    decode_state,
+    given,
+    patched,
+    record_id,
+    shared_state_id,
+)
+from cairngraph_router.router import Router
+from cairngraph_router.routing.entities import Version
+from cairngraph_router.transactions.audit import to_text
+from cairngraph_router.transactions.transaction import Transaction
+
+_STATE: Final = "_state"
+_TICK_NS: Final = 1000  # the least that the text of a time shows
+
+
+class Event(StrEnum):
+    JOURNEY_STARTED = "journey_started"
+    JOURNEY_COMPLETED = "journey_completed"
+    JOURNEY_CANCELLED = "journey_cancelled"
+    STATE_UPDATED = "state_updated"
+    STAGE_ENTERED = "stage_entered"
+    STAGE_WITHDRAWN = "stage_withdrawn"
+    BRANCH_ARRIVED = "branch_arrived"
+    TRANSITION_REFUSED = "transition_refused"
+    SLA_WARNING = "sla_warning"
+    SLA_BREACHED = "sla_breached"
+    TASK_CREATED = "task_created"
+    TASK_ASSIGNED = "task_assigned"
+    TASK_CLAIMED = "task_claimed"
+    TASK_RESOLVED = "task_resolved"
+    TASK_WITHDRAWN = "task_withdrawn"
+    STEP_STARTED = "step_started"
+    STEP_COMPLETED = "step_completed"
+    STEP_FAILED = "step_failed"
+    STEP_RETRIED = "step_retried"
+    DISPATCH_FAILED = "dispatch_failed"
+    ADVICE_RECORDED = "advice_recorded"
+    ASSESSMENT_SUBMITTED = "assessment_submitted"
+
+
+@dataclass(frozen=True, slots=True)
+class Author:
+    """Whom the records name."""
+
+    actor: str
+    key_id: str
+    agent_metadata: Properties
+    reads_all: bool = False  # so an error may quote the graph
+
+    @classmethod
+    def of(cls, transaction: Transaction, actor: str, agent: Properties) -> Self:
+        access = transaction.access
+        actor = actor or str(agent.get(AGENT_ID) or access.key_id or "anonymous")
+        return cls(actor, access.key_id, agent, access.reads_all)
+
+
+CLOCK: Final = Author("cairngraph", "", {})
+
+
+@dataclass(frozen=True, slots=True)
+class Holdings:
+    """The state that is kept outside an instance's node."""
+
+    shared: Properties
+    outputs: dict[str, Properties]  # by stage: value, run_id, stage, attempt, produced_at
+
+
+class Journey:
+    """Records go to the transaction at once, but for the instance and its outbox: see `save`."""
+
+    def __init__(
+        self,
+        router: Router,
+        transaction: Transaction,
+        instance_id: str,
+        state: State,
+        net: Net,
+        node: Version[NodeRecord] | None = None,
+    ) -> None:
+        self.router = router
+        self.transaction = transaction
+        self.id = instance_id
+        self.state = state
+        self.net = net
+        self.context: Properties = node.record.properties["context"] if node else {}
+        self.author = CLOCK
+        self.now = 0  # set by whoever writes
+        self.emitted: list[str] = []  # the types of this transaction's events
+        self._node = node
+        self._saved_outbox = self._outbox()
+
+    @classmethod
+    async def load(cls, router: Router, transaction: Transaction, instance_id: str) -> Self:
+        node = await transaction.get(transaction.buffer.nodes, instance_id)
+        if node is None or not is_instance(node):
+            raise NotFound(f"there is no journey instance {instance_id!r}", entity_id=instance_id)
+        return await cls.of(router, transaction, node)
+
+    @classmethod
+    async def of(cls, router: Router, transaction: Transaction, node: Version[NodeRecord]) -> Self:
+        state = decode_state(node.record.properties[_STATE])
+        edition = catalogue.Edition(state.journey_type, state.version, state.digest)
+        net = await router.nets.get(transaction, edition)
+        return cls(router, transaction, node.id, state, net, node)
+
+    @property
+    def marking(self) -> Marking:
+        return Marking(self.state.stages, self.state.arrived)
+
+    @property
+    def is_full(self) -> bool:
+        return self.state.events >= JOURNEY_MAX_EVENTS
+
+    def spec(self, visit: Visit) -> StageSpec:
+        return self.net.stage(visit.stage)
+
+    def require_running(self) -> None:
+        if self.state.status != Status.RUNNING:
+            raise FailedPrecondition(
+                f"journey {self.id!r} has ended: it was {self.state.status} in"
+                f" {self.marking.stage!r}",
+                entity_id=self.id,
+            )
+
+    def record_id(self, kind: str, *names: object) -> str:
+        return record_id(kind, self.id, self.state.run_id, *names)
+
+    def job_id(self, visit: Visit, job: Job) -> str:
+        return self.record_id("step", visit.number, job.kind, job.generation)
+
+    async def emit(self, event_type: str, stage: str = "", /, **data: Any) -> Version[NodeRecord]:
+        """Append an event. No two of an instance have the same time."""
+        return await self.append(event_type, stage, given(**data))
+
+    async def append(self, event_type: str, stage: str, data: Properties) -> Version[NodeRecord]:
+        state = self.state
+        state.events += 1
+        state.updated_at = max(self.now - self.now % _TICK_NS, state.updated_at + _TICK_NS)
+        self.emitted.append(event_type)
+        properties = given(event_type=str(event_type), stage=stage, data=data, **self._stamps())
+        return await self.add_node(
+            journeys.EVENT, self.record_id("event", state.events), properties
+        )
+
+    async def audit(self, edge_type: str, target_id: str, /, **properties: Any) -> Properties:
+        """Add the audit edge of the last event, and return its properties."""
+        edge_id = self.record_id("audit", self.state.events)
+        stamped = given(id=edge_id, **properties, **self._stamps())
+        edge = EdgeRecord(edge_type, self.id, target_id, 1, stamped, self.author.agent_metadata)
+        await self.transaction.create_edges([edge_id], [edge])
+        return stamped
+
+    async def add_node(self, label: str, node_id: str, fields: Properties) -> Version[NodeRecord]:
+        properties = {"id": node_id, "instance_id": self.id, **fields}
+        record = NodeRecord((label,), 1, properties, self.author.agent_metadata)
+        (node,) = await self.transaction.create_nodes([node_id], [record])
+        return node
+
+    def patch_context(self, patch: Properties) -> None:
+        if patch:
+            self.context = check_size(
+                patched(self.context, patch), "context", JOURNEY_STATE_MAX_BYTES
+            )
+
+    async def patch_shared(self, patch: Properties, *, is_output: bool = False) -> None:
+        if not patch:
+            return
+        for name, value in () if is_output else patch.items():
+            if isinstance(value, dict) and "run_id" in value:
+                raise InvalidArgument(
+                    f"shared state {name!r} has a run_id, which only the server stamps; share a"
+                    " step's output instead",
+                    field="shared_state",
+                )
+        transaction, state, agent = self.transaction, self.state, self.author.agent_metadata
+        node_id = shared_state_id(state.journey_type, state.entity_id)
+        old = await transaction.get(transaction.buffer.nodes, node_id)
+        shared = patched(old.record.properties["state"] if old else {}, patch)
+        check_size(shared, "shared_state", JOURNEY_STATE_MAX_BYTES)
+        properties = given(id=node_id, journey_type=state.journey_type, entity_id=state.entity_id)
+        properties["state"] = shared
+        if old:
+            transaction.replace(transaction.buffer.nodes, old, properties, agent)
+        else:
+            record = NodeRecord((journeys.SHARED_STATE,), 1, properties, agent)
+            await transaction.create_nodes([node_id], [record])
+
+    async def holdings(self, *, relies_on_shared: bool = False) -> Holdings:
+        """Outputs never change. Shared state does, which matters only if a decision rests on it."""
+        nodes, state = self.transaction.buffer.nodes, self.state
+        shared_id = shared_state_id(state.journey_type, state.entity_id)
+        if relies_on_shared:
+            self.transaction.note_reads(nodes, [shared_id])
+        ids = [shared_id, *(place.node_id for place in state.outputs.values())]
+        batches = self.transaction.stream(nodes, ids)
+        found = {node.id: node.record.properties async for some in batches for node in some}
+        outputs = {
+            stage: {
+                name: value for name, value in stored.items() if name not in ("id", "instance_id")
+            }
+            for stage, place in state.outputs.items()
+            if (stored := found.get(place.node_id))
+        }
+        return Holdings(found[shared_id]["state"] if shared_id in found else {}, outputs)
+
+    async def save(self) -> None:
+        """Write the instance, and make the outbox agree with it."""
+        transaction, nodes = self.transaction, self.transaction.buffer.nodes
+        properties, agent = self._properties(), self.author.agent_metadata
+        if self._node is None:
+            record = NodeRecord((journeys.INSTANCE,), 1, properties, agent)
+            (self._node,) = await transaction.create_nodes([self.id], [record])
+        elif any(
+            properties[name] != self._node.record.properties[name] for name in (_STATE, "context")
+        ):
+            self._node = transaction.replace(nodes, self._node, properties, agent)
+        before, after = self._saved_outbox, self._outbox()
+        changed = [node_id for node_id, old in before.items() if old != after.get(node_id)]
+        for node in (await transaction.get_many(nodes, changed)).values():
+            if node.id in after:
+                transaction.update(nodes, node, after[node.id], agent)
+            else:
+                transaction.delete([node], [], agent)
+        for node_id, fields in after.items():
+            if node_id not in before:
+                await self.add_node(journeys.STEP, node_id, fields)
+        self._saved_outbox = after
+
+    def _outbox(self) -> dict[str, Properties]:
+        return {
+            self.job_id(visit, job): given(
+                journey_type=self.state.journey_type,
+                stage=visit.stage,
+                kind=job.kind.value,
+                status=job.status.value,
+            )
+            for visit in self.state.visits.values()
+            for job in visit.jobs()
+            if job.status != JobStatus.DONE
+        }
+
+    def _properties(self) -> Properties:
+        state = self.state
+        properties = given(
+            id=self.id,
+            journey_type=state.journey_type,
+            version=state.version,
+            entity_id=state.entity_id,
+            run_id=state.run_id,
+            status=state.status.value,
+            stage=state.stages[0] if state.stages else None,
+            active_stages=list(state.visits),
+            started_at=to_text(state.started_at),
+            updated_at=to_text(state.updated_at),
+            ended_at=to_text(state.ended_at) if state.ended_at else None,
+        )
+        times = [time for visit in state.visits.values() for time in timers_of(visit)]
+        if times and not self.is_full:
+            properties[journeys.WAKE_AT] = min(times)
+        return {**properties, "context": self.context, _STATE: encode(state)}
+
+    def _stamps(self) -> Properties:
+        return {
+            "sequence": self.state.events,
+            "timestamp": to_text(self.state.updated_at),
+            "actor": self.author.actor,
+            "key_id": self.author.key_id,
+        }
+
+
+def is_instance(node: Version[NodeRecord]) -> bool:
+    return journeys.INSTANCE in node.record.labels and _STATE in node.record.properties
+
+
+def timers_of(visit: Visit) -> list[int]:
+    breach_at = 0 if visit.is_breached else visit.deadline
+    return list(filter(None, [visit.warn_at, breach_at, *(job.due_at for job in visit.jobs())]))

@@ -1,0 +1,226 @@
+"""Transitions: whether one may be taken, and all that opens and closes when it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Final
+
+from cairngraph.errors import FailedPrecondition, InvalidArgument
+from cairngraph.v1.journey_definition_pb2 import Transition
+from cairngraph.values import Properties, map_from_proto
+from cairngraph_core.model import journeys
+from cairngraph_router.journeys import contracts, guards, tasks
+from cairngraph_router.journeys.journey import Event, Holdings, Journey
+from cairngraph_router.journeys.net import Firing, Move, Trigger, Verdict, Vote, tally
+from cairngraph_router.journeys.records import (
+    Ballot,
+    Job,
+    JobKind,
+    JobStatus,
+    Status,
+    Visit,
+    stage_id,
+)
+
+_NS_PER_MILLISECOND: Final = 10**6
+# Steps that refuse their input can hand a token round in a circle, inside one transaction.
+_EVENTS_BEFORE_STOPPING: Final = 2000
+_REFUSALS_SHOWN: Final = 3
+_PROBLEM_MAX_CHARACTERS: Final = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """What the record of a move says about it."""
+
+    notes: str = ""
+    context: Properties = field(default_factory=dict)
+    task_id: str = ""
+    is_asked: bool = False  # its caller can be told, so a step's bad input refuses the move
+
+
+async def start(journey: Journey) -> None:
+    state = journey.state
+    await journey.emit(
+        Event.JOURNEY_STARTED,
+        journey_type=state.journey_type,
+        version=state.version,
+        entity_id=state.entity_id,
+        context=journey.context,
+    )
+    state.started_at = state.updated_at
+    await journey.save()  # its edges need it to exist
+    await _apply(journey, journey.net.start(), Cause(is_asked=True))
+
+
+async def advance(journey: Journey, visit: Visit, to_stage: str, cause: Cause) -> str | None:
+    """Take the transition to `to_stage`, or else the first that is open. Return why not, if not."""
+    net = journey.net
+    if journey.spec(visit).HasField("parliament"):
+        verdict = verdict_of(journey, visit)
+        if not (to_stage := to_stage or verdict.stage or ""):
+            return f"the parliament of {visit.stage!r} has no verdict: {verdict.reason}"
+        cause = replace(cause, notes=cause.notes or verdict.reason)
+    ways = [net.transition(visit.stage, to_stage)] if to_stage else net.transitions(visit.stage)
+    refusals = []
+    for way in ways:
+        if not (refusal := await find_objection(journey, visit, way)):
+            await _apply(journey, net.advance(journey.marking, visit.stage, way.to), cause)
+            return None
+        refusals.append(refusal)
+    return "; and ".join(refusals[:_REFUSALS_SHOWN]) or f"no caller can move {visit.stage!r}"
+
+
+async def advance_or_stay(journey: Journey, visit: Visit, to_stage: str, cause: Cause) -> None:
+    """As `advance`, after work that must be kept whatever the guards say."""
+    if refusal := await advance(journey, visit, to_stage, cause):
+        visit.problem = refusal[:_PROBLEM_MAX_CHARACTERS]
+        await journey.emit(
+            Event.TRANSITION_REFUSED, visit.stage, to_stage=to_stage, reason=visit.problem
+        )
+
+
+async def reject(journey: Journey, visit: Visit, cause: Cause) -> None:
+    way = journey.net.failure_edge(visit.stage, Trigger.REJECTION)
+    if way and (refusal := _find_overruled_verdict(journey, visit, way.to)):
+        raise FailedPrecondition(refusal, entity_id=journey.id)
+    await _apply(journey, journey.net.fail(journey.marking, visit.stage, Trigger.REJECTION), cause)
+
+
+async def take_failure_edge(journey: Journey, visit: Visit, trigger: Trigger, notes: str) -> None:
+    """Only an edge that is declared for this very failure is taken."""
+    if journey.net.failure_edge(visit.stage, trigger):
+        await _apply(journey, journey.net.fail(journey.marking, visit.stage, trigger), Cause(notes))
+
+
+async def cancel(journey: Journey, reason: str) -> None:
+    for stage in list(journey.state.visits):
+        await _close(journey, stage)
+    await _end(journey, Status.CANCELLED, Event.JOURNEY_CANCELLED, reason)
+
+
+async def find_objection(journey: Journey, visit: Visit, way: Transition) -> str | None:
+    if visit.work and visit.work.status != JobStatus.DONE:
+        return (
+            f"the step of {visit.stage!r} is {visit.work.status}, and only its completion or a"
+            " declared failure leaves the stage"
+        )
+    return _find_overruled_verdict(journey, visit, way.to) or await guards.find_objection(
+        journey, visit.stage, way
+    )
+
+
+def verdict_of(journey: Journey, visit: Visit) -> Verdict:
+    votes = {ballot.assessor: Vote(ballot.score, ballot.hard_stop) for ballot in visit.ballots}
+    return tally(journey.spec(visit).parliament, votes)
+
+
+def input_of(journey: Journey, holdings: Holdings) -> Properties:
+    return journey.context | {stage: output["value"] for stage, output in holdings.outputs.items()}
+
+
+async def find_bad_input(journey: Journey, visit: Visit) -> str | None:
+    if not (schema := map_from_proto(journey.spec(visit).step.input_schema)):
+        return None
+    value = input_of(journey, await journey.holdings())
+    violation = await contracts.find_violation(journey.router.host, schema, value)
+    return violation and f"the input of {visit.stage!r} breaks its schema: {violation}"
+
+
+async def fail_step(journey: Journey, visit: Visit, trigger: Trigger, error: str) -> None:
+    """End a step for good."""
+    job = visit.work
+    assert job is not None
+    job.status, job.due_at, job.error, visit.problem = JobStatus.FAILED, 0, error, error
+    job.generation += 1
+    await journey.emit(
+        Event.STEP_FAILED, visit.stage, attempt=job.attempt, cause=trigger.value, error=error
+    )
+    if len(journey.emitted) < _EVENTS_BEFORE_STOPPING:
+        await take_failure_edge(journey, visit, trigger, error)
+
+
+def later(time: int, milliseconds: int) -> int:
+    """Zero is never, in both."""
+    return time + milliseconds * _NS_PER_MILLISECOND if milliseconds else 0
+
+
+def _find_overruled_verdict(journey: Journey, visit: Visit, to_stage: str) -> str | None:
+    spec = journey.spec(visit)
+    if not spec.HasField("parliament") or to_stage == spec.parliament.gate:
+        return None
+    verdict = verdict_of(journey, visit)
+    if to_stage == verdict.stage:
+        return None
+    found = f"the verdict {verdict.stage!r}" if verdict.stage else "no verdict"
+    return f"the parliament of {visit.stage!r} has {found}, not {to_stage!r}: {verdict.reason}"
+
+
+async def _apply(journey: Journey, firing: Firing, cause: Cause) -> None:
+    state = journey.state
+    ballots = [
+        b for stage in firing.left if stage in state.visits for b in state.visits[stage].ballots
+    ]
+    for stage in (*firing.left, *firing.withdrawn):
+        if stage in firing.withdrawn:
+            await journey.emit(Event.STAGE_WITHDRAWN, stage)
+        await _close(journey, stage)
+    state.stages, state.arrived = firing.marking.stages, firing.marking.arrived
+    # A branch's move to its join enters nothing. If the join is entered, a later move does that.
+    entering = {move.target: move for move in firing.moves if move.target in firing.entered}
+    for move in firing.moves:
+        enters = entering.get(move.target) is move
+        await _record(journey, move, enters, cause if move is firing.moves[0] else Cause())
+        if enters and not firing.finished:
+            await _open(journey, move.target, cause.notes, ballots)
+    if firing.finished:
+        await _end(journey, Status.COMPLETED, Event.JOURNEY_COMPLETED, "")
+    for visit in [state.visits[stage] for stage in firing.entered if stage in state.visits]:
+        is_there = state.visits.get(visit.stage) is visit  # a sibling's failure may have ended it
+        if is_there and visit.work and (error := await find_bad_input(journey, visit)):
+            has_edge = journey.net.failure_edge(visit.stage, Trigger.SCHEMA_VIOLATION)
+            if cause.is_asked and not has_edge:
+                raise InvalidArgument(error, field="context", entity_id=journey.id)
+            await fail_step(journey, visit, Trigger.SCHEMA_VIOLATION, error)
+
+
+async def _record(journey: Journey, move: Move, enters: bool, cause: Cause) -> None:
+    details = {
+        "from_stage": move.source,
+        "to_stage": move.target,
+        "trigger": move.trigger.value,
+        "notes": cause.notes,
+        "context": cause.context,
+        "task_id": cause.task_id,
+    }
+    await journey.emit(
+        Event.STAGE_ENTERED if enters else Event.BRANCH_ARRIVED, move.target, **details
+    )
+    if move.source is not None:
+        target_id = stage_id(journey.state.journey_type, move.target)
+        await journey.audit(journeys.ADVANCED_TO, target_id, **details)
+
+
+async def _open(journey: Journey, stage: str, notes: str, ballots: Sequence[Ballot]) -> None:
+    state, spec = journey.state, journey.net.stage(stage)
+    visit = state.visits[stage] = Visit(
+        stage,
+        number=state.events,
+        entered_at=state.updated_at,
+        warn_at=later(state.updated_at, spec.sla.warning_milliseconds),
+        deadline=later(state.updated_at, spec.sla.breach_milliseconds),
+        work=Job(JobKind.WORK) if spec.HasField("step") else None,
+        dispatch=Job(JobKind.ADVICE) if spec.advise else None,
+    )
+    if spec.requires_hitl:
+        await tasks.create(journey, visit, notes or spec.description, ballots)
+
+
+async def _close(journey: Journey, stage: str) -> None:
+    visit = journey.state.visits.pop(stage, None)
+    if visit and visit.task_id:
+        await tasks.withdraw(journey, visit)
+
+
+async def _end(journey: Journey, status: Status, event: Event, reason: str) -> None:
+    await journey.emit(event, journey.marking.stage, reason=reason)
+    journey.state.status, journey.state.ended_at = status, journey.state.updated_at

@@ -1,0 +1,124 @@
+"""Checks the rights and the input of the journey service's callers."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Final, Protocol, TypeVar
+
+from google.protobuf.message import Message
+
+from cairngraph.errors import InvalidArgument, PermissionDenied
+from cairngraph.limits import JOURNEY_STATE_MAX_BYTES
+from cairngraph.v1 import value_pb2
+from cairngraph.v1.graph_pb2 import OPERATOR_IN, Comparison, Filter, FilterList
+from cairngraph.v1.options_pb2 import ReadOptions
+from cairngraph.values import Properties, to_proto
+from cairngraph_core.model import journeys
+from cairngraph_core.model.records import NodeRecord
+from cairngraph_router.journeys.records import check_size
+from cairngraph_router.operations.context import Context
+from cairngraph_router.operations.inputs import check_id, check_patch
+from cairngraph_router.provenance.pages import fill_page, from_token, page_size, to_token
+from cairngraph_router.routing.entities import Version
+from cairngraph_router.transactions import queries
+from cairngraph_router.transactions.transaction import Transaction
+
+if TYPE_CHECKING:
+    from google.protobuf.internal.containers import MessageMap
+
+M = TypeVar("M", bound=Message)
+
+READ: Final = "journey:read"
+DEFINE: Final = "journey:define"
+RUN: Final = "journey:run"
+WORK: Final = "journey:work"
+ADVISE: Final = "journey:advise"
+RESOLVE: Final = "hitl:resolve"
+
+
+class PageRequest(Protocol):
+    @property
+    def page_size(self) -> int: ...
+
+    @property
+    def page_token(self) -> str: ...
+
+
+class InstanceRequest(Protocol):
+    @property
+    def instance_id(self) -> str: ...
+
+
+def allows(context: Context, permission: str) -> bool:
+    """A permission that is limited to some labels counts if those of journeys are among them."""
+    reach = context.access.reach(permission)
+    labels = [journeys.INSTANCE, *([journeys.TASK] if permission == RESOLVE else [])]
+    return reach is not None and reach.covers_node(labels)
+
+
+def require(context: Context, *any_of: str) -> None:
+    if not any(allows(context, permission) for permission in any_of):
+        context.access.require(any_of[0])
+        raise PermissionDenied(
+            f"this key's permission {any_of[0]} does not cover the label {journeys.INSTANCE!r}"
+        )
+
+
+@asynccontextmanager
+async def reading(
+    context: Context, options: ReadOptions | None = None
+) -> AsyncIterator[Transaction]:
+    async with context.reading(options or ReadOptions()) as transaction:
+        with transaction.as_engine():
+            yield transaction
+
+
+def instance_id_of(request: InstanceRequest) -> str:
+    return check_id(request.instance_id, "instance_id")
+
+
+def check_state(message: "MessageMap[str, value_pb2.Value]", field: str) -> Properties:
+    return check_size(check_patch(message), field, JOURNEY_STATE_MAX_BYTES)
+
+
+def check_text(text: str, field: str, max_bytes: int) -> str:
+    if len(text.encode()) > max_bytes:
+        raise InvalidArgument(f"{field} takes at most {max_bytes >> 10} KiB", field=field)
+    return text
+
+
+def check_fraction(number: float, field: str) -> float:
+    if not 0 <= number <= 1:
+        raise InvalidArgument(f"{field} is from 0 to 1, not {number}", field=field)
+    return number
+
+
+def matching(label: str, **wanted: str | list[str]) -> Filter:
+    """Return a filter for the records that have these values, or one of them. Empty is any."""
+    terms = [Filter(label=label)]
+    for name, values in wanted.items():
+        if values:
+            comparison = Comparison(path=[name], operator=OPERATOR_IN)
+            to_proto([values] if isinstance(values, str) else values, comparison.value)
+            terms.append(Filter(comparison=comparison))
+    return Filter(all_of=FilterList(filters=terms))
+
+
+async def list_page(
+    transaction: Transaction,
+    wanted: Filter,
+    request: PageRequest,
+    describe: Callable[[Version[NodeRecord]], Awaitable[M]],
+) -> tuple[list[M], str]:
+    """Return a page of records, by id, and the token of the next."""
+    size, after_id = page_size(request.page_size), from_token(request.page_token, bytes.decode)
+    ids = await queries.find_nodes(transaction, wanted, size + 1, after_id)
+    page: list[M] = []
+
+    def add(item: tuple[str, M]) -> M:
+        page.append(item[1])
+        return item[1]
+
+    batches = transaction.stream(transaction.buffer.nodes, ids)
+    items = ((node.id, await describe(node)) async for some in batches for node in some)
+    last = await fill_page(items, size, add)
+    return page, to_token(last[0].encode()) if last else ""

@@ -1,0 +1,128 @@
+"""Listing, assigning, claiming and resolving the tasks of human gates."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from cairngraph.errors import InvalidArgument
+from cairngraph.limits import JOURNEY_TEXT_MAX_BYTES
+from cairngraph.v1 import journey_service_pb2 as pb
+from cairngraph_core.model import journeys
+from cairngraph_core.model.records import NodeRecord
+from cairngraph_router.journeys import decisions, tasks, views
+from cairngraph_router.journeys.editing import edit
+from cairngraph_router.journeys.journey import Journey
+from cairngraph_router.operations import journey_inputs as rights
+from cairngraph_router.operations.context import Context
+from cairngraph_router.operations.inputs import check_id, check_name
+from cairngraph_router.operations.journey_inputs import (
+    check_state,
+    check_text,
+    list_page,
+    matching,
+    reading,
+    require,
+)
+from cairngraph_router.routing.entities import Version
+from cairngraph_router.transactions.transaction import Transaction
+
+T = TypeVar("T")
+
+_STATUSES = {
+    pb.HitlTaskStatus.Value(f"HITL_TASK_STATUS_{each.name}"): each.value
+    for each in tasks.TaskStatus
+}
+
+
+async def list_hitl_tasks(
+    context: Context, request: pb.ListHitlTasksRequest
+) -> pb.ListHitlTasksResponse:
+    require(context, rights.READ, rights.RESOLVE)
+    if not _STATUSES.keys() >= (asked := set(request.statuses)):
+        raise InvalidArgument("this router knows no such status", field="statuses")
+    wanted = matching(
+        journeys.TASK,
+        status=sorted(map(_STATUSES.__getitem__, asked) if asked else journeys.OPEN_TASK_STATUSES),
+        journey_type=request.journey_type,
+        instance_id=request.instance_id,
+        assignee=request.assignee,
+    )
+
+    async def describe(node: Version[NodeRecord]) -> pb.HitlTask:
+        return views.task(node)
+
+    async with reading(context, request.options) as transaction:
+        page, token = await list_page(transaction, wanted, request, describe)
+    return pb.ListHitlTasksResponse(tasks=page, next_page_token=token)
+
+
+async def get_hitl_task(context: Context, request: pb.GetHitlTaskRequest) -> pb.GetHitlTaskResponse:
+    require(context, rights.READ, rights.RESOLVE)
+    async with reading(context, request.options) as transaction:
+        task = await tasks.read(transaction, check_id(request.task_id, "task_id"))
+    return pb.GetHitlTaskResponse(task=views.task(task))
+
+
+async def assign_hitl_task(
+    context: Context, request: pb.AssignHitlTaskRequest
+) -> pb.AssignHitlTaskResponse:
+    require(context, rights.RESOLVE)
+    assignee = request.assignee and check_name(request.assignee, "assignee")
+
+    async def work(journey: Journey) -> pb.AssignHitlTaskResponse:
+        await decisions.assign(journey, request.task_id, assignee)
+        return pb.AssignHitlTaskResponse(task=await _describe(journey, request.task_id))
+
+    return await _edit(context, request, work)
+
+
+async def claim_hitl_task(
+    context: Context, request: pb.ClaimHitlTaskRequest
+) -> pb.ClaimHitlTaskResponse:
+    require(context, rights.RESOLVE)
+
+    async def work(journey: Journey) -> pb.ClaimHitlTaskResponse:
+        await decisions.claim(journey, request.task_id)
+        return pb.ClaimHitlTaskResponse(task=await _describe(journey, request.task_id))
+
+    return await _edit(context, request, work)
+
+
+async def resolve_hitl_task(
+    context: Context, request: pb.ResolveHitlTaskRequest
+) -> pb.ResolveHitlTaskResponse:
+    require(context, rights.RESOLVE)
+    decision = decisions.Decision(
+        check_name(request.decision, "decision"),
+        request.to_stage and check_name(request.to_stage, "to_stage"),
+        check_text(request.rationale, "rationale", JOURNEY_TEXT_MAX_BYTES),
+        check_state(request.context, "context"),
+        request.advice_id and check_id(request.advice_id, "advice_id"),
+        request.actor,
+    )
+
+    async def work(journey: Journey) -> pb.ResolveHitlTaskResponse:
+        await decisions.resolve(journey, request.task_id, decision)
+        task = await _describe(journey, request.task_id)
+        return pb.ResolveHitlTaskResponse(task=task, instance=await views.instance(journey))
+
+    return await _edit(context, request, work)
+
+
+async def _edit(
+    context: Context,
+    request: pb.AssignHitlTaskRequest | pb.ClaimHitlTaskRequest | pb.ResolveHitlTaskRequest,
+    work: Callable[[Journey], Awaitable[T]],
+) -> T:
+    task_id = check_id(request.task_id, "task_id")
+
+    async def find(transaction: Transaction) -> Journey:
+        task = await tasks.read(transaction, task_id)
+        return await Journey.load(
+            context.router, transaction, task.record.properties["instance_id"]
+        )
+
+    return await edit(context, request, task_id, work, actor=request.actor, find=find)
+
+
+async def _describe(journey: Journey, task_id: str) -> pb.HitlTask:
+    return views.task(await tasks.read(journey.transaction, task_id))
