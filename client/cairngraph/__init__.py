@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         ShortestPaths,
     )
     from cairngraph._async_engine import AsyncGraphEngine, AsyncTransaction
+    from cairngraph._attention_results import Attention, CollectionProfile, Suggestions
     from cairngraph._change_results import ChangeBatch, ChangeEvent, Consumer, EventType
     from cairngraph._change_streams import AsyncChangeStream, ChangeStream
     from cairngraph._claims import AsyncClaim, Claim
@@ -44,6 +45,7 @@ __all__ = [
     "AsyncGraphEngine",
     "AsyncQueryStream",
     "AsyncTransaction",
+    "Attention",
     "BatchIds",
     "Centrality",
     "ChangeBatch",
@@ -51,6 +53,7 @@ __all__ = [
     "ChangeStream",
     "Claim",
     "ClusterStatus",
+    "CollectionProfile",
     "Community",
     "Consumer",
     "Edge",
@@ -74,6 +77,7 @@ __all__ = [
     "Retention",
     "ServerStatus",
     "ShortestPaths",
+    "Suggestions",
     "Tenant",
     "Transaction",
     "Traversal",
@@ -90,12 +94,14 @@ _MODULES = {
     "AsyncGraphEngine": "_async_engine",
     "AsyncQueryStream": "_streams",
     "AsyncTransaction": "_async_engine",
+    "Attention": "_attention_results",
     "Centrality": "_analytics_results",
     "ChangeBatch": "_change_results",
     "ChangeEvent": "_change_results",
     "ChangeStream": "_change_streams",
     "Claim": "_claims",
     "ClusterStatus": "_cluster_results",
+    "CollectionProfile": "_attention_results",
     "Community": "_analytics_results",
     "Consumer": "_change_results",
     "EventType": "_change_results",
@@ -115,6 +121,7 @@ _MODULES = {
     "Retention": "_provenance_results",
     "ServerStatus": "_cluster_results",
     "ShortestPaths": "_analytics_results",
+    "Suggestions": "_attention_results",
     "Tenant": "_access_results",
     "Transaction": "_engine",
     "Vector": "values",

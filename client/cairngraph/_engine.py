@@ -11,6 +11,7 @@ from cairngraph._calls import (
     access,
     analytics,
     arguments,
+    attention,
     claims,
     cluster,
     indexes,
@@ -95,6 +96,9 @@ class _Graph:
     betweenness_centrality = _method(analytics.betweenness_centrality)
     connected_components = _method(analytics.connected_components)
     shortest_paths = _method(analytics.shortest_paths)
+    attend = _method(attention.attend)
+    record_inference = _method(attention.record_inference)
+    profile_collection = _method(attention.profile_collection)
     count_nodes = _method(reads.count_nodes)
     count_edges = _method(reads.count_edges)
     traverse = _method(reads.traverse)

@@ -44,6 +44,7 @@ PAGERANK_MAX_ITERATIONS: Final = 10_000
 BETWEENNESS_MAX_STEPS: Final = 5 * 10**9  # the nodes or samples, times the nodes and edges
 ROUTER_MAX_ANALYSES: Final = 4  # at work at once; others wait their turn
 TENANT_MAX_ANALYSES: Final = 2  # on one router
+ATTENTION_MAX_NODES: Final = 200_000  # in the communities that one question searches
 ANALYTICS_CACHE_BYTES: Final = 128 * _MIB  # on one router
 
 # Provenance.

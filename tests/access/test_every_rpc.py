@@ -23,6 +23,7 @@ from cairngraph.errors import PermissionDenied as Denied
 from cairngraph.journey import JourneyEngine, Parliament, StageSpec, StepContract
 from cairngraph.v1 import access_service_pb2 as access
 from cairngraph.v1 import analytics_service_pb2 as analytics
+from cairngraph.v1 import attention_service_pb2 as attention
 from cairngraph.v1 import change_service_pb2 as changes
 from cairngraph.v1 import claim_service_pb2 as claims
 from cairngraph.v1 import cluster_service_pb2 as cluster
@@ -195,6 +196,9 @@ TABLE = {
     "BetweennessCentrality": Row(analytics.BetweennessCentralityRequest(), OK, OK),
     "ConnectedComponents": Row(analytics.ConnectedComponentsRequest(), OK, OK),
     "ShortestPaths": Row(analytics.ShortestPathsRequest(source_id="vault"), OK, NotFound),
+    "Attend": Row(attention.AttendRequest(query_embedding=NEAR_VAULT), OK, OK),
+    "RecordInference": Row(attention.RecordInferenceRequest(), Denied, Denied),
+    "ProfileCollection": Row(attention.ProfileCollectionRequest(), OK, OK),
 
     "ClaimNode": Row(claims.ClaimNodeRequest(filter=Filter(label="Secret")), Denied, OK),
     "RenewClaim": Row(of_the_admins_claim(claims.RenewClaimRequest), Denied, LeaseLost),

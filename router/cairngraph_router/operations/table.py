@@ -17,6 +17,7 @@ from cairngraph.limits import DEFAULT_DEADLINE_SECONDS
 from cairngraph.v1 import (
     access_service_pb2,
     analytics_service_pb2,
+    attention_service_pb2,
     change_service_pb2,
     claim_service_pb2,
     cluster_service_pb2,
@@ -34,6 +35,7 @@ from cairngraph_router.admission import take_stood_ns
 from cairngraph_router.operations import (
     access,
     analytics,
+    attention,
     backups,
     changes,
     claims,
@@ -58,6 +60,7 @@ from cairngraph_router.router import Router
 _FUNCTIONS: Final = {
     access_service_pb2: (access,),
     analytics_service_pb2: (analytics,),
+    attention_service_pb2: (attention,),
     claim_service_pb2: (claims,),
     change_service_pb2: (changes,),
     cluster_service_pb2: (backups, cluster),
