@@ -13,7 +13,15 @@ from typing import Any, Final, Generic, TypeVar
 from cairngraph_ops.bench.processes import BenchError
 from cairngraph_ops.bench.systems import cairngraph, etcd, falkordb, hnswlib, pgvector
 from cairngraph_ops.bench.systems.setup import Setup
-from cairngraph_ops.bench.trials import changes, cypher, graph, lifecycle, vectors, writes
+from cairngraph_ops.bench.trials import (
+    analytics,
+    changes,
+    cypher,
+    graph,
+    lifecycle,
+    vectors,
+    writes,
+)
 from cairngraph_ops.bench.trials.sample import Sample
 from cairngraph_ops.bench.workload import Workload
 
@@ -160,6 +168,15 @@ ROWS: Final[Sequence[Row[Any]]] = (
         peer=falkordb.LOADED,
         target=0.5,
     ),
+    Row[analytics.Ranker](
+        "pagerank",
+        "PageRank",
+        analytics.pagerank,
+        Unit.MILLISECONDS,
+        ours=cairngraph.LOADED,
+        peer=falkordb.LOADED,
+        target=0.5,
+    ),
     Row[lifecycle.Store](
         "restart",
         "Restart with graph and vectors",
@@ -177,6 +194,15 @@ ROWS: Final[Sequence[Row[Any]]] = (
         ours=cairngraph.CLUSTER_WITH_GRAPH,
         peer=cairngraph.LOADED,
         target=0.25,
+    ),
+    Row[analytics.Partitioner](
+        "communities",
+        "Communities on 3 nodes and 4 shards, with no election",
+        analytics.communities,
+        Unit.SECONDS,
+        ours=cairngraph.CLUSTER_WITH_GRAPH,
+        peer=cairngraph.LOADED,
+        target=None,
     ),
     Row[lifecycle.Importer](
         "import",

@@ -21,6 +21,7 @@ Properties = dict[str, int | float]
 DIMENSION: Final = 384
 TOP_K: Final = 10
 QUERY_BATCH_SIZE: Final = 100
+BLOCK_NODES: Final = 1_000  # so many rows in a run are one planted community
 
 # At scale 1.
 _NODES: Final = 100_000
@@ -28,7 +29,6 @@ _QUERIES: Final = 1_000
 _WRITES: Final = 10_000
 
 _EDGES_PER_NODE: Final = 10
-_BLOCK_NODES: Final = 1_000
 _SHARE_INSIDE_BLOCK: Final = 0.8
 _CATEGORIES: Final = 100
 _CLUSTERS: Final = 100
@@ -201,8 +201,8 @@ def generate(scale: float, seed: int) -> Workload:
 def _edges(random: np.random.Generator, node_count: int) -> tuple[Integers, Integers]:
     count = node_count * _EDGES_PER_NODE
     sources = np.sort(random.integers(0, node_count, count))
-    block_starts = sources - sources % _BLOCK_NODES
-    inside = random.integers(block_starts, np.minimum(block_starts + _BLOCK_NODES, node_count))
+    block_starts = sources - sources % BLOCK_NODES
+    inside = random.integers(block_starts, np.minimum(block_starts + BLOCK_NODES, node_count))
     # Log-uniform ranks: the node of rank r is chosen in proportion to 1/r.
     ranks = (node_count ** random.random(count)).astype(np.int64) - 1
     hubs = random.permutation(node_count)[ranks]

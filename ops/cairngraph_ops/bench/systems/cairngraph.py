@@ -19,6 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from cairngraph import AsyncChangeStream, AsyncGraphEngine, GraphEngine, Hit
 from cairngraph_ops.bench.processes import BenchError, resident_bytes, run, wait_until
 from cairngraph_ops.bench.systems.setup import Setup, Site
+from cairngraph_ops.bench.trials.analytics import DAMPING, TOLERANCE
 from cairngraph_ops.bench.trials.graph import HOPS
 from cairngraph_ops.bench.trials.vectors import Hits
 from cairngraph_ops.bench.workload import TOP_K, Properties, Vectors, Workload, node_ids
@@ -30,6 +31,7 @@ _NODES_PER_BATCH: Final = 2_000
 _EDGES_PER_BATCH: Final = 10_000
 _UNINDEXED_GAUGE: Final = "cairngraph_vectors_unindexed"
 _POLL_SECONDS: Final = 0.25
+_ANALYSIS_MAX_SECONDS: Final = 600
 
 _NEIGHBOURS: Final = f"""
     CALL db.vector.search('N', $query, {TOP_K}) YIELD node
@@ -39,6 +41,7 @@ _NEIGHBOURS: Final = f"""
 
 class CairnGraph:
     repeats_edges = False
+    merges_parallel_edges = False
 
     def __init__(self, site: Site, launch: Launcher) -> None:
         self._launch = launch
@@ -154,6 +157,28 @@ class CairnGraph:
 
     def nearest_with_neighbours(self, query: Vectors) -> Mapping[str, Sequence[str]]:
         return {row[0]: row[1] for row in self.query(_NEIGHBOURS, query=query)}
+
+    def best_by_pagerank(self) -> Sequence[tuple[str, float]]:
+        return self._engine.pagerank(
+            damping=DAMPING,
+            filters={"node_type": "N"},
+            edge_type="E",
+            tolerance=TOLERANCE,
+            limit=TOP_K,
+        ).scores
+
+    def communities(self, seed: int) -> Mapping[str, int]:
+        found = self._engine.detect_communities(seed=seed, timeout_seconds=_ANALYSIS_MAX_SECONDS)
+        if found.cached:
+            raise BenchError("the communities came from the cache")
+        return found.membership
+
+    def terms(self) -> list[int]:
+        wait_until(
+            lambda: self._engine.cluster_status().settled, "leaders", poll_seconds=_POLL_SECONDS
+        )
+        status = self._engine.cluster_status()
+        return [group.term for group in (status.meta, *status.shards)]
 
     async def write(self, key: str, properties: Properties) -> None:
         await self._async_engine.add_node(key, ["W"], properties)

@@ -38,10 +38,14 @@ _NEAREST: Final = f"""
 _NEIGHBOURS: Final = """
     OPTIONAL MATCH (node)-[:E]->(next)
     RETURN node.id, string.join(collect(DISTINCT next.id), ',')"""
+_PAGERANK: Final = f"""
+    CALL algo.pageRank('N', 'E') YIELD node, score
+    WITH node, score ORDER BY score DESC LIMIT {TOP_K} RETURN node.id, score"""
 
 
 class FalkorDB:
     repeats_edges = True
+    merges_parallel_edges = True
 
     def __init__(self, site: Site, stack: ExitStack) -> None:
         import falkordb.asyncio
@@ -178,6 +182,9 @@ class FalkorDB:
 
     def nearest_with_neighbours(self, query: Vectors) -> Mapping[str, Sequence[str]]:
         return {hit: _split(joined) for hit, joined in self._search(query, _NEIGHBOURS)}
+
+    def best_by_pagerank(self) -> Sequence[tuple[str, float]]:
+        return [(node, score) for node, score in self.query(_PAGERANK)]
 
     async def write(self, key: str, properties: Properties) -> None:
         await self._async_graph.query(
