@@ -29,6 +29,8 @@ STATEMENTS = [
     "UNWIND range(0, 80) AS i MATCH ()-[r]->() WHERE elementId(r) = 'e' + toString(i) RETURN i",
     "CALL db.vector.search(null, [1, 0, 0], 5) YIELD node RETURN node.name",
     "CALL db.vector.search('C', [1, 0, 0], 3) YIELD node MATCH (node)--(m) RETURN m.name",
+    "CALL algo.pageRank() YIELD node, score RETURN node.name, score",
+    "CALL algo.components({edge_type: 'S'}) YIELD node, component RETURN node.name, component",
     "CALL db.labels()",
     "CALL db.relationshipTypes()",
     "CALL db.propertyKeys()",
