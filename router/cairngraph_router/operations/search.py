@@ -8,6 +8,7 @@ import numpy as np
 from cairngraph.errors import InvalidArgument
 from cairngraph.limits import ID_MAX_BYTES, SEARCH_MAX_HITS
 from cairngraph.v1 import search_service_pb2 as pb
+from cairngraph.v1.attention_service_pb2 import AttendRequest, AttendResponse
 from cairngraph.v1.graph_pb2 import DIRECTION_BOTH, Filter, VectorColumn
 from cairngraph.v1.graph_service_pb2 import Hit, SearchVectorsRequest, SearchVectorsResponse
 from cairngraph_core.model.embeddings import EMBEDDING, QUERY, Floats
@@ -25,9 +26,14 @@ _Request: TypeAlias = (
     | pb.SearchTextRequest
     | pb.HybridSearchRequest
     | pb.GraphGuidedSearchRequest
+    | AttendRequest
 )
 _Response = TypeVar(
-    "_Response", pb.SearchTextResponse, pb.HybridSearchResponse, pb.GraphGuidedSearchResponse
+    "_Response",
+    pb.SearchTextResponse,
+    pb.HybridSearchResponse,
+    pb.GraphGuidedSearchResponse,
+    AttendResponse,
 )
 
 _DEFAULT_K: Final = 10
@@ -41,7 +47,7 @@ async def search_vectors(
     check_filter(request.filter)
     among = Among((request.label,) if request.HasField("label") else (), request.filter)
     vectors = _vectors(request.queries)
-    k = _check_k(request, len(vectors))
+    k = check_k(request, len(vectors))
     if not k * len(vectors):
         return
     name = EMBEDDING
@@ -69,10 +75,10 @@ async def search_vectors(
 async def search_text(
     context: Context, request: pb.SearchTextRequest
 ) -> AsyncGenerator[pb.SearchTextResponse]:
-    among, k = _among(request.labels, request.filter), _check_k(request)
+    among, k = check_among(request.labels, request.filter), check_k(request)
     async with context.reading(request.options) as transaction:
         hits = [Found(*hit) for hit in await ranking.by_text(transaction, request.text, k, among)]
-        async for response in _report(transaction, hits, request, pb.SearchTextResponse):
+        async for response in report(transaction, hits, request, pb.SearchTextResponse):
             yield response
 
 
@@ -83,15 +89,15 @@ async def hybrid_search(
         raise InvalidArgument(f"{request.mode} is not a mode", field="mode")
     question = Question(
         text=check_text(request.text),
-        k=_check_k(request) if request.HasField("k") else None,
-        among=_among(request.labels, request.filter),
+        k=check_k(request) if request.HasField("k") else None,
+        among=check_among(request.labels, request.filter),
         mode=request.mode or pb.SEARCH_MODE_GRAPH,
-        embedding=_embedding(request),
+        embedding=check_embedding(request),
         seed_ids=inputs.check_seeds(request.seed_node_ids),
     )
     async with context.reading(request.options) as transaction:
         hits = await hybrid.answer(context.router, transaction, question)
-        async for response in _report(transaction, hits, request, pb.HybridSearchResponse):
+        async for response in report(transaction, hits, request, pb.HybridSearchResponse):
             yield response
 
 
@@ -102,20 +108,20 @@ async def graph_guided_search(
     hops = inputs.check_hops(request.hops, "hops") if request.HasField("hops") else _DEFAULT_HOPS
     direction = request.direction if request.HasField("direction") else DIRECTION_BOTH
     step = inputs.check_step(direction, request.edge_types)
-    among = _among(request.labels, request.filter)
-    question = guided.question(request.text, _embedding(request), _check_k(request), among)
+    among = check_among(request.labels, request.filter)
+    question = guided.question(request.text, check_embedding(request), check_k(request), among)
     async with context.reading(request.options) as transaction:
         hits = await guided.around(context.router, transaction, question, seed_id, step, hops)
-        async for response in _report(transaction, hits, request, pb.GraphGuidedSearchResponse):
+        async for response in report(transaction, hits, request, pb.GraphGuidedSearchResponse):
             yield response
 
 
-def _among(labels: Sequence[str], wanted: Filter) -> Among:
+def check_among(labels: Sequence[str], wanted: Filter) -> Among:
     check_filter(wanted)
     return Among(inputs.check_labels(labels, "a search"), wanted)
 
 
-def _check_k(request: _Request, queries: int = 1) -> int:
+def check_k(request: _Request, queries: int = 1) -> int:
     k = request.k if request.HasField("k") else _DEFAULT_K
     if k * queries > SEARCH_MAX_HITS:
         raise InvalidArgument(
@@ -129,7 +135,9 @@ def _vectors(column: VectorColumn) -> Floats:
     return np.frombuffer(column.float32_le, "<f4").reshape(count, column.dimension)
 
 
-def _embedding(request: pb.HybridSearchRequest | pb.GraphGuidedSearchRequest) -> Floats | None:
+def check_embedding(
+    request: pb.HybridSearchRequest | pb.GraphGuidedSearchRequest | AttendRequest,
+) -> Floats | None:
     if not request.HasField("query_embedding"):
         return None
     vectors = _vectors(request.query_embedding)
@@ -138,7 +146,7 @@ def _embedding(request: pb.HybridSearchRequest | pb.GraphGuidedSearchRequest) ->
     return vectors.ravel()
 
 
-async def _report(
+async def report(
     transaction: Transaction, hits: list[Found], request: _Request, response_type: type[_Response]
 ) -> AsyncGenerator[_Response]:
     for some in _in_runs(hits):
