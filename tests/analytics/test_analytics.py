@@ -11,6 +11,7 @@ import networkx as nx
 import pytest
 
 from cairngraph import AsyncGraphEngine, GraphEngine, errors
+from cairngraph.journey import JourneyEngine, StageSpec
 from cairngraph_ops.local.launch import launch_server
 from harness import eventually, metric
 
@@ -174,6 +175,19 @@ def test_a_subgraph_is_its_nodes_and_the_edges_between_them(engine):
         ("other0", pytest.approx(0.001)),
         ("other1", pytest.approx(0.001)),
     ]
+
+
+def test_the_records_of_journeys_count_only_when_asked_for_and_are_never_written(engine):
+    load(engine, cliques())
+    journeys = JourneyEngine(engine)
+    journeys.define_journey(journey_type="review", stages=[StageSpec(name="done")])
+    instance_id = journeys.start(journey_type="review", entity_id="a0").instance_id
+
+    assert engine.pagerank().node_count == 15
+    asked = {"node_type": {"$in": ["N", "JourneyInstance"]}}
+    found = engine.pagerank(filters=asked, write_property="rank")
+    assert (found.node_count, found.nodes_written) == (16, 15)
+    assert engine.pagerank([instance_id]).scores == [(instance_id, 1)]
 
 
 def test_graphs_with_next_to_nothing(engine):
@@ -393,6 +407,6 @@ def test_long_work_stalls_nobody_and_ends_with_its_call(server, engine, tenant):
     with pytest.raises(errors.DeadlineExceeded):
         engine.betweenness_centrality(direction="both", timeout_seconds=0.5)
     eventually(lambda: running() == 0)
-    engine.add_nodes([f"m{number}" for number in range(35_000)])
+    engine.add_nodes([f"m{number}" for number in range(10_000)])
     with pytest.raises(errors.ResourceExhausted, match="give `samples`"):
         engine.betweenness_centrality()

@@ -23,7 +23,9 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Subgraph(_message.Message):
-    """Some nodes, and the edges between them. With nothing set, it is the whole graph."""
+    """Some nodes, and the edges between them. With nothing set, it is the whole graph. But the records of journeys
+    are in it only if `nodes` lists them, or `filter` names their label.
+    """
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -87,8 +89,9 @@ Global___NodeIds: _TypeAlias = NodeIds  # noqa: Y015
 class WriteBack(_message.Message):
     """Stores each row's value in its node before the answer is sent. It needs node:update.
 
-    This takes many transactions, and skips nodes that have gone or have the value already. So after an error
-    some nodes may have been written, and repeating the call finishes the work. Not inside a transaction.
+    This takes many transactions, and skips nodes that have gone, have the value already or are records of
+    journeys. After an error some nodes may have been written, and repeating the call finishes the work.
+    Not inside a transaction.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

@@ -307,7 +307,7 @@ class ProfileCollectionRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The nodes that have any of these. If empty, all but those that only record or link: Inference and NamedEntity."""
+        """The nodes that have any of these. If empty, all but inferences, named entities and the records of journeys."""
 
     @_builtins.property
     def filter(self) -> _graph_pb2.Filter: ...

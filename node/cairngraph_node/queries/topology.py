@@ -60,6 +60,9 @@ async def _cast(view: View, request: TopologyRequest) -> tuple[NDArray[np.uint8]
     named[size] = False
     members = await Selector(view, Selection(filter=subgraph.filter)).select()
     members = members[named.take(members)]
+    for label in request.omitted_labels:
+        if nodes.sets_with((label,)).any():
+            members = members[~await have_labels(view, members, (label,))]
     roles = np.zeros(size + 1, np.uint8)
     roles[members] = MEMBER
     roles[members[await have_labels(view, members, (INFERENCE,))]] |= FOLLOWER

@@ -5,6 +5,7 @@ from cairngraph.internal.v1.topology_pb2 import TopologyRequest
 from cairngraph.limits import ANALYTICS_MAX_BYTES, ANALYTICS_MAX_EDGES, ANALYTICS_MAX_NODES
 from cairngraph.v1.analytics_service_pb2 import Subgraph
 from cairngraph.v1.graph_pb2 import DIRECTION_OUTBOUND, Filter, FilterList
+from cairngraph_core.model import journeys
 from cairngraph_router.access.guard import narrow
 from cairngraph_router.routing.snapshot import Snapshot, Step
 from cairngraph_router.transactions import queries
@@ -20,6 +21,8 @@ def describe(transaction: Transaction, subgraph: Subgraph) -> TopologyRequest:
             " them before its first write, or after it commits"
         )
     request = TopologyRequest(subgraph=subgraph)
+    if not subgraph.HasField("nodes"):
+        request.omitted_labels.extend(sorted(journeys.LABELS - _labels_in(subgraph.filter)))
     request.subgraph.filter.CopyFrom(narrow(access, subgraph.filter))
     reach = access.require("edge:read")
     ends = reach.labels
@@ -32,6 +35,11 @@ def describe(transaction: Transaction, subgraph: Subgraph) -> TopologyRequest:
     step = Step(DIRECTION_OUTBOUND, tuple(request.subgraph.edge_types))
     queries.note_subgraph(transaction, request.subgraph.filter, step)
     return request
+
+
+def _labels_in(wanted: Filter) -> set[str]:
+    terms = (*wanted.all_of.filters, *wanted.any_of.filters)
+    return {wanted.label}.union(*map(_labels_in, terms))
 
 
 async def read_pages(snapshot: Snapshot, request: TopologyRequest) -> list[bytes]:

@@ -10,6 +10,7 @@ from cairngraph.limits import ATTENTION_MAX_NODES
 from cairngraph.v1.analytics_service_pb2 import NodeIds, Subgraph
 from cairngraph.v1.attention_service_pb2 import Focus
 from cairngraph.v1.graph_pb2 import DIRECTION_BOTH, Filter, FilterList
+from cairngraph_core.model.journeys import NOT_A_RECORD
 from cairngraph_core.model.topology import INFERENCE
 from cairngraph_router.analytics import jobs
 from cairngraph_router.router import Router
@@ -35,7 +36,7 @@ class Routing:
 async def attend(
     router: Router, transaction: Transaction, question: Question, routing: Routing
 ) -> tuple[Focus, list[Found]]:
-    k, among = question.k or 0, _without_inferences(question.among)
+    k, among = question.k or 0, _evidence(question.among)
     matches = await answer(router, transaction, replace(question, k=_VOTERS, among=among))
     votes = _votes(matches)
     focus, members = await _route(router, transaction, routing, votes)
@@ -54,11 +55,11 @@ async def attend(
     return focus, _rerank(await answer(router, transaction, inside), ranks)[:k]
 
 
-def _without_inferences(among: Among) -> Among:
+def _evidence(among: Among) -> Among:
     """An earlier answer to a question matches it better than any evidence does."""
-    if INFERENCE in among.labels:
-        return among
-    terms = [among.filter, Filter(negation=Filter(label=INFERENCE))]
+    terms = [among.filter, NOT_A_RECORD]
+    if INFERENCE not in among.labels:
+        terms.append(Filter(negation=Filter(label=INFERENCE)))
     return replace(among, filter=Filter(all_of=FilterList(filters=terms)))
 
 

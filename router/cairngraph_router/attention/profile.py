@@ -16,6 +16,7 @@ from cairngraph.v1.search_service_pb2 import (
     SEARCH_MODE_HYBRID,
     SEARCH_MODE_VECTOR,
 )
+from cairngraph_core.model import journeys
 from cairngraph_core.model.embeddings import EMBEDDING
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_core.model.text import strings_in
@@ -28,7 +29,7 @@ from cairngraph_router.search.ranking import Among
 from cairngraph_router.transactions import queries
 from cairngraph_router.transactions.transaction import Transaction
 
-_NOT_EVIDENCE: Final = (INFERENCE, "NamedEntity")
+_NOT_EVIDENCE: Final = (INFERENCE, "NamedEntity", *sorted(journeys.LABELS))
 _SAMPLE_MAX_NODES: Final = 500
 _PARAGRAPHS_PER_TEXT: Final = 50
 _PARAGRAPH_BREAK: Final = re.compile(r"\n[ \t\r]*\n")

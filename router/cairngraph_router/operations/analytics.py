@@ -13,6 +13,7 @@ from cairngraph.values import Properties
 from cairngraph_router.analytics import jobs, requests
 from cairngraph_router.operations import inputs
 from cairngraph_router.operations.context import Context
+from cairngraph_router.transactions.audit import is_record
 from cairngraph_router.transactions.committer import Answer
 from cairngraph_router.transactions.transaction import Transaction
 
@@ -158,7 +159,7 @@ async def _set_property(
                 covered = ids.index(node.id)
                 return lambda _: (covered, len(nodes.updated))
             old, new = node.record.properties.get(name), values[node.id]
-            if type(old) is not type(new) or old != new:
+            if (type(old) is not type(new) or old != new) and not is_record(node.record):
                 transaction.note_reads(nodes, [node.id])
                 transaction.update(nodes, node, {name: new}, agent)
     return lambda _: (covered, len(nodes.updated))

@@ -26,7 +26,7 @@ from cairngraph.v1 import analytics_service_pb2 as cairngraph_dot_v1_dot_analyti
 from cairngraph.v1 import graph_pb2 as cairngraph_dot_v1_dot_graph__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%cairngraph/internal/v1/topology.proto\x12\x16\x63\x61irngraph.internal.v1\x1a%cairngraph/v1/analytics_service.proto\x1a\x19\x63\x61irngraph/v1/graph.proto\"\x99\x01\n\x0fTopologyRequest\x12)\n\x08subgraph\x18\x01 \x01(\x0b\x32\x17.cairngraph.v1.Subgraph\x12#\n\x04\x65nds\x18\x02 \x01(\x0b\x32\x15.cairngraph.v1.Filter\x12\x36\n\x06\x63ursor\x18\x03 \x01(\x0b\x32&.cairngraph.internal.v1.TopologyCursor\"<\n\x0eTopologyCursor\x12\x0e\n\x06origin\x18\x01 \x01(\x0c\x12\x0c\n\x04node\x18\x02 \x01(\x04\x12\x0c\n\x04\x65\x64ge\x18\x03 \x01(\x04\"\xda\x01\n\x0cTopologyPage\x12\x0e\n\x06origin\x18\x01 \x01(\x0c\x12\x34\n\x04next\x18\x02 \x01(\x0b\x32&.cairngraph.internal.v1.TopologyCursor\x12\x0f\n\x07numbers\x18\x03 \x01(\x0c\x12\r\n\x05roles\x18\x04 \x01(\x0c\x12\x0b\n\x03ids\x18\x05 \x01(\x0c\x12\x14\n\x0cmember_count\x18\x06 \x01(\r\x12\x0c\n\x04\x65nds\x18\x07 \x01(\x0c\x12\x0f\n\x07weights\x18\x08 \x01(\x0c\x12\x12\n\nedge_count\x18\n \x01(\r\x12\x0e\n\x06shards\x18\t \x03(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%cairngraph/internal/v1/topology.proto\x12\x16\x63\x61irngraph.internal.v1\x1a%cairngraph/v1/analytics_service.proto\x1a\x19\x63\x61irngraph/v1/graph.proto\"\xb1\x01\n\x0fTopologyRequest\x12)\n\x08subgraph\x18\x01 \x01(\x0b\x32\x17.cairngraph.v1.Subgraph\x12#\n\x04\x65nds\x18\x02 \x01(\x0b\x32\x15.cairngraph.v1.Filter\x12\x36\n\x06\x63ursor\x18\x03 \x01(\x0b\x32&.cairngraph.internal.v1.TopologyCursor\x12\x16\n\x0eomitted_labels\x18\x04 \x03(\t\"<\n\x0eTopologyCursor\x12\x0e\n\x06origin\x18\x01 \x01(\x0c\x12\x0c\n\x04node\x18\x02 \x01(\x04\x12\x0c\n\x04\x65\x64ge\x18\x03 \x01(\x04\"\xda\x01\n\x0cTopologyPage\x12\x0e\n\x06origin\x18\x01 \x01(\x0c\x12\x34\n\x04next\x18\x02 \x01(\x0b\x32&.cairngraph.internal.v1.TopologyCursor\x12\x0f\n\x07numbers\x18\x03 \x01(\x0c\x12\r\n\x05roles\x18\x04 \x01(\x0c\x12\x0b\n\x03ids\x18\x05 \x01(\x0c\x12\x14\n\x0cmember_count\x18\x06 \x01(\r\x12\x0c\n\x04\x65nds\x18\x07 \x01(\x0c\x12\x0f\n\x07weights\x18\x08 \x01(\x0c\x12\x12\n\nedge_count\x18\n \x01(\r\x12\x0e\n\x06shards\x18\t \x03(\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,9 +34,9 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cairngraph.internal.v1.topo
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_TOPOLOGYREQUEST']._serialized_start=132
-  _globals['_TOPOLOGYREQUEST']._serialized_end=285
-  _globals['_TOPOLOGYCURSOR']._serialized_start=287
-  _globals['_TOPOLOGYCURSOR']._serialized_end=347
-  _globals['_TOPOLOGYPAGE']._serialized_start=350
-  _globals['_TOPOLOGYPAGE']._serialized_end=568
+  _globals['_TOPOLOGYREQUEST']._serialized_end=309
+  _globals['_TOPOLOGYCURSOR']._serialized_start=311
+  _globals['_TOPOLOGYCURSOR']._serialized_end=371
+  _globals['_TOPOLOGYPAGE']._serialized_start=374
+  _globals['_TOPOLOGYPAGE']._serialized_end=592
 # @@protoc_insertion_point(module_scope)

@@ -29,6 +29,7 @@ class TopologyRequest(_message.Message):
     SUBGRAPH_FIELD_NUMBER: _builtins.int
     ENDS_FIELD_NUMBER: _builtins.int
     CURSOR_FIELD_NUMBER: _builtins.int
+    OMITTED_LABELS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def subgraph(self) -> _analytics_service_pb2.Subgraph: ...
     @_builtins.property
@@ -39,16 +40,21 @@ class TopologyRequest(_message.Message):
     def cursor(self) -> Global___TopologyCursor:
         """Unset, or the `next` of the page before."""
 
+    @_builtins.property
+    def omitted_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Nodes that have any of these are left out. Such a label is never taken off a node."""
+
     def __init__(
         self,
         *,
         subgraph: _analytics_service_pb2.Subgraph | None = ...,
         ends: _graph_pb2.Filter | None = ...,
         cursor: Global___TopologyCursor | None = ...,
+        omitted_labels: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "ends", b"ends", "subgraph", b"subgraph"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "ends", b"ends", "subgraph", b"subgraph"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "ends", b"ends", "omitted_labels", b"omitted_labels", "subgraph", b"subgraph"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
