@@ -38,8 +38,9 @@ def test_the_shares_of_several_servers_make_one_graph(engine):
 
     for nodes in (None, some):
         part = graph.subgraph(nodes or graph)
+        found = engine.pagerank(nodes, weight="w", tolerance=1e-8, max_iterations=999)
         expected = nx.pagerank(part, weight="w", tol=1e-12, max_iter=999)
-        assert dict(engine.pagerank(nodes, weight="w").scores) == pytest.approx(expected, abs=1e-6)
+        assert dict(found.scores) == pytest.approx(expected, abs=1e-6)
         strong = engine.connected_components(nodes, strong=True)
         assert groups(strong) == in_order(nx.strongly_connected_components(part))
 

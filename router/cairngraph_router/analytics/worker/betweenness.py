@@ -11,7 +11,9 @@ from cairngraph_router.analytics.worker.graph import Graph, Reals
 
 
 def measure(graph: Graph, job: Betweenness, memo: Memo | None) -> Findings:
-    graph.require_weights(graph.weights > 0, "must be above 0 for betweenness")
+    # A step that adds nothing to a length would let a shortest path go round in circles.
+    long_enough = graph.weights > graph.weights.max(initial=0) * 1e-15
+    graph.require_weights(long_enough, "for betweenness is above 0, and above 1e-15 of the largest")
     samples = job.samples if job.samples and job.samples < graph.size else None
     _check_work(graph, samples or graph.size)
     graph = graph.in_order()
