@@ -135,3 +135,20 @@ groups:
         annotations:
           summary: The data volume of {{ $labels.instance }} has {{ $value | humanizePercentage }} free.
           runbook: docs/runbooks.md#cairngraphdiskfilling
+
+      - alert: CairnGraphIndexLagging
+        expr: cairngraph_index_lag_seconds > 1800
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The vector indexes of {{ $labels.instance }} have been behind for {{ $value | humanizeDuration }}.
+          runbook: docs/runbooks.md#cairngraphindexlagging
+
+  - name: cairngraph-journeys
+    rules:
+      - alert: CairnGraphSlaBreached
+        expr: sum without (instance, pod) (increase(cairngraph_journey_breaches_total[15m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: A journey has breached an SLA in the last 15 minutes.
+          runbook: docs/runbooks.md#cairngraphslabreached

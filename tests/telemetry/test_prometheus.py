@@ -133,6 +133,7 @@ def router_page(n, sick, first):
         call_seconds_bucket{{operation="get_node",le="+Inf"}} {1000 * n}
         commit_attempts_total {1000 * n}
         conflicts_total {(900 if sick else 100) * n}
+        journey_breaches_total {n if sick else 7}
         change_stream_lag_seconds {600 if sick else 4}
     """
 
@@ -145,6 +146,7 @@ def node_page(n, sick, first):
         log_sync_seconds_bucket{{le="0.1"}} {0 if sick and first else n}
         log_sync_seconds_bucket{{le="5.0"}} {n}
         log_sync_seconds_bucket{{le="+Inf"}} {n}
+        index_lag_seconds {3600 if sick and first else 60}
         disk_size_bytes 100
         disk_free_bytes {5 if sick and first else 50}
     """
