@@ -3,7 +3,7 @@
 The server with the lowest id waits until it sees every peer, none of them in a cluster, and then
 writes a `Genesis` that names each one's directory. The others adopt it. A server whose directory it
 does not name is new, or has lost its data with the votes that it cast. It founds no replica, and
-waits for leaders to send it some.
+waits for leaders to send it some. One that is not among the peers takes no part in the founding.
 """
 
 import asyncio
@@ -66,12 +66,26 @@ async def find_genesis(host: Host, directory: Directory, me: DescribeResponse) -
         await asyncio.sleep(_POLL_SECONDS)
 
 
+async def ask_to_be_placed(directory: Directory, server_id: int, address: str) -> None:
+    """Have the cluster give this server its share of replicas, unless it knows it already.
+
+    Meta's leader is asked first, as adding a server that only seems unknown would undo a drain.
+    """
+    await _change(directory, ChangePlacementRequest(server_id=server_id, move=address))
+    if server_id not in directory.placement.servers:
+        logger.info("asking the cluster for a share of its replicas")
+        await _change(directory, ChangePlacementRequest(server_id=server_id, add=address))
+
+
 async def announce_address(directory: Directory, server_id: int, address: str) -> None:
     """Keep the placement's address for this server true, for those whose flags lack it."""
     while True:
         known = directory.placement.servers.get(server_id)
         if known and known.address != address:
-            request = ChangePlacementRequest(server_id=server_id, move=address)
-            reply = await directory.call_leader(Call(group=META_GROUP, change_placement=request))
-            directory.learn(reply.change_placement)
+            await _change(directory, ChangePlacementRequest(server_id=server_id, move=address))
         await asyncio.sleep(_ANNOUNCE_SECONDS)
+
+
+async def _change(directory: Directory, request: ChangePlacementRequest) -> None:
+    reply = await directory.call_leader(Call(group=META_GROUP, change_placement=request))
+    directory.learn(reply.change_placement)

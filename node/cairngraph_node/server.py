@@ -26,7 +26,12 @@ from cairngraph_core.host import Host
 from cairngraph_core.model.slots import META_GROUP
 from cairngraph_core.tasks import Tasks
 from cairngraph_node import quarantine
-from cairngraph_node.bootstrap import announce_address, check_founders, find_genesis
+from cairngraph_node.bootstrap import (
+    announce_address,
+    ask_to_be_placed,
+    check_founders,
+    find_genesis,
+)
 from cairngraph_node.consensus.engine import EngineFactory
 from cairngraph_node.consensus.replica import Replica, Surroundings
 from cairngraph_node.consensus.replicas import Replicas
@@ -49,9 +54,14 @@ _SEGMENTS_IN_LOG: Final = 8
 @dataclass(frozen=True, slots=True)
 class ServerOptions:
     server_id: int
-    peers: Mapping[int, str]  # with this server
+    peers: Mapping[int, str]  # with this server, unless it has `join_as`
     shards: int | None = None  # None is what the directory has, or else 1
     log_max_bytes: int = 128 * 1024 * 1024
+    join_as: str | None = None  # its address, if it should add itself to the cluster
+
+    @property
+    def addresses(self) -> Mapping[int, str]:
+        return {**self.peers, self.server_id: self.join_as} if self.join_as else self.peers
 
 
 class Server:
@@ -66,17 +76,19 @@ class Server:
         make_engine: EngineFactory,
     ) -> None:
         self.id = options.server_id
-        self.address = options.peers.get(self.id, "")
-        self.directory = Directory(host, addresses=options.peers)
+        self.address = options.addresses.get(self.id, "")
+        self.directory = Directory(host, addresses=options.addresses)
         self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         self._options = options
         self.life = f"{self.id}@{host.clock.wall_ns()}"  # tells this run from any other
         self._host = host
         self.clock = host.clock
         self._files = files
-        check_founders(self.id, options.peers, options.shards or 1)
+        check_founders(self.id, options.addresses, options.shards or 1)
         self._first_placement = first_placement(options.peers, options.shards or 1)
         self._phase = PHASE_DAMAGED if quarantine.has_damage_noted(files) else PHASE_STARTING
+        self._is_joining = options.join_as is not None
+        self._caught_up: set[int] = set()  # ids of groups
         self._identity = self._open_identity()
         self._tasks = Tasks(self.fail)
         self._log = Log(host, files, options.log_max_bytes // _SEGMENTS_IN_LOG)
@@ -161,7 +173,7 @@ class Server:
         self._tasks.spawn(self.directory.watch())
         self._tasks.spawn(self.snapshots.sweep())
         self._tasks.spawn(self._steward.run())
-        self._tasks.spawn(announce_address(self.directory, self.id, self.address))
+        self._tasks.spawn(self._announce())
         self._tasks.spawn(self.graphs.build_vector_indexes(self._host.offload))
         self._phase = PHASE_RUNNING
 
@@ -181,6 +193,12 @@ class Server:
         await self.directory.survey()  # for the placement as it is now
         return logged
 
+    async def _announce(self) -> None:
+        if self._is_joining:
+            await ask_to_be_placed(self.directory, self.id, self.address)
+            self._is_joining = False
+        await announce_address(self.directory, self.id, self.address)
+
     async def _save_identity(self) -> None:
         await self._host.offload(partial(write_identity, self._files, self._identity))
 
@@ -190,14 +208,30 @@ class Server:
         return Shard(replica, self._host, self.directory, self._timestamps, self.graphs, self.fail)
 
     def is_ready(self) -> bool:
-        """Tell whether it votes in each group that it should hold, and knows who leads there."""
-        return self._phase == PHASE_RUNNING and all(
+        """Tell whether it votes in each group that it should hold, and leads or follows there."""
+        if self._phase != PHASE_RUNNING or self._is_joining:
+            return False
+        return all(
             (replica := self.replicas.get(group))
             and replica.id in replica.membership.voters
-            and (replica.leading_term or replica.leader not in (0, self.id))
+            and (replica.leading_term or self._follows(replica))
             for group, placed in enumerate(self.directory.placement.groups)
             if self.id in placed.servers
         )
+
+    def _follows(self, replica: Replica) -> bool:
+        """Tell whether it knows its leader, and has caught up since this server started.
+
+        A rolling restart stops the next server on this word, and then no write commits without it.
+        """
+        group, directory = replica.group, self.directory
+        if (
+            group not in self._caught_up
+            and group in directory.reported_leaders()
+            and replica.applied >= directory.latest_status(group).applied
+        ):
+            self._caught_up.add(group)
+        return group in self._caught_up and replica.leader not in (0, self.id)
 
     def describe(self) -> DescribeResponse:
         formed = self.directory.formed.is_set()
@@ -243,7 +277,7 @@ class Server:
                 self._note(error)
 
     def _note(self, damage: Damage) -> None:
-        if len(self._options.peers) > 1 or len(self.directory.placement.servers) > 1:
+        if len(self._options.addresses) > 1 or len(self.directory.placement.servers) > 1:
             quarantine.note_damage(self._files, damage)
 
     async def resign(self) -> None:

@@ -102,6 +102,8 @@ def test_bad_flags_are_named(tmp_path):
     assert "data directory" in refusal("serve", "--data", tmp_path / "file", *FREE_PORTS)
     assert "ID=HOST:PORT" in refusal(*node, "127.0.0.1:1")
     assert "this node too" in refusal(*node, "1=127.0.0.1:1")
+    assert "cannot dial" in refusal(*node, "1=127.0.0.1:1", "--join-as", "0.0.0.0:2")
+    assert "has 1=127.0.0.1:1" in refusal(*node, "1=127.0.0.1:1", "--join-as", "127.0.0.1:1")
     assert "not a CairnGraph data directory" in refusal("cluster", "status", "--at", tmp_path / "x")
     assert not (tmp_path / "x").exists()
 

@@ -71,6 +71,15 @@ def node(
             help="The shards of the cluster. The same on all nodes, and fixed for good.",
         ),
     ] = 4,
+    join_as: Annotated[
+        str | None,
+        typer.Option(
+            envvar="CAIRNGRAPH_JOIN_AS",
+            metavar="ADDR",
+            help="Where the others reach this node. It then adds itself to the cluster of --peers,"
+            " which need not list it.",
+        ),
+    ] = None,
     cluster_tls: security.ClusterTls = None,
     allow_unauthenticated: security.AllowUnauthenticated = False,
     log_level: options.LogLevel = Level.INFO,
@@ -83,8 +92,12 @@ def node(
     from cairngraph_ops.process import addresses, installation
 
     members = addresses.parse_peers(peers)
-    if server_id not in members:
-        raise InvalidArgument(f"--peers must list this node too, as {server_id}=HOST:PORT")
+    if join_as is not None:
+        addresses.check_joiner(server_id, join_as, members)
+    elif server_id not in members:
+        raise InvalidArgument(
+            f"--peers must list this node too, as {server_id}=HOST:PORT, unless it has --join-as"
+        )
     membership = security.load_cluster_tls(cluster_tls)
     security.guard_node(listen, membership, allow_unauthenticated)
     installation.require_raft_binding()
@@ -98,6 +111,7 @@ def node(
         members,
         shards,
         cluster_tls=membership,
+        join_as=join_as,
     )
 
 

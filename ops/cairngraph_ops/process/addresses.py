@@ -1,6 +1,7 @@
 """Addresses as flags give them: `host:port`, `[v6 host]:port` or, for gRPC, `unix:PATH`."""
 
 import socket
+from collections.abc import Mapping
 from typing import Final
 
 from cairngraph.errors import FailedPrecondition, InvalidArgument
@@ -43,6 +44,18 @@ def parse_peers(text: str) -> dict[int, str]:
             raise InvalidArgument(f"The peer {peer!r} repeats an id or an address")
         peers[int(server_id)] = checked(address)
     return peers
+
+
+def check_joiner(server_id: int, address: str, peers: Mapping[int, str]) -> None:
+    """Refuse an address that the whole cluster would be told, and could not reach this node at."""
+    host, port = split(address)
+    if host in _LOOPBACK_OF_WILDCARD or not port:
+        raise InvalidArgument(f"--join-as is what other nodes dial, and they cannot dial {address}")
+    for peer, listed in peers.items():
+        if (peer == server_id) != (listed == address):
+            raise InvalidArgument(
+                f"--join-as puts node {server_id} at {address}, but --peers has {peer}={listed}"
+            )
 
 
 def reachable(address: str) -> str:

@@ -45,9 +45,10 @@ def run_node(
     shards: int,
     *,
     cluster_tls: Certificate | None,
+    join_as: str | None,
 ) -> None:
     refuse_cluster_directory(data)
-    options = ServerOptions(server_id, peers, shards)
+    options = ServerOptions(server_id, peers, shards, join_as=join_as)
     uvloop.run(_run("node", wiring.node(data, listen, options, cluster_tls=cluster_tls), http))
 
 
