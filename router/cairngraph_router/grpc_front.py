@@ -138,7 +138,9 @@ class _Session:
             self._windows.pop(call.id, None)
 
     def _refuse(self, call: pb.Call, error: CairnGraphError) -> None:
-        self._reply(id=call.id, error=error.to_detail())
+        reply = pb.Reply(id=call.id, error=error.to_detail())
+        stopping = self._router.admission.is_draining
+        self.stream.outbox.put(pb.SessionResponse(replies=[reply], stopping=stopping))
 
     def _reply(self, **fields: Any) -> None:
         frame = pb.SessionResponse()

@@ -49,8 +49,9 @@ class Fleet(ExitStack):
         self.nodes[server_id] = self._start(f"node-{server_id}", command, address)
         return self.nodes[server_id]
 
-    def start_router(self):
-        address = self._reserve()
+    def start_router(self, target=None):
+        """Start another router, or one in place of that which was at `target`."""
+        address = target.removeprefix("grpc://") if target else self._reserve()
         command = ["router", f"--nodes={','.join(self._founders.values())}"]
         return self._start(f"router-{len(self._http)}", command, address), f"grpc://{address}"
 
@@ -61,8 +62,11 @@ class Fleet(ExitStack):
     def http_address(self, process):
         return self._http[process]
 
+    def is_ready(self, process):
+        return http_get(self._http[process], "/readyz")[0] == 200
+
     def wait_until_ready(self, process):
-        eventually(lambda: http_get(self._http[process], "/readyz")[0] == 200, ignoring=[OSError])
+        eventually(lambda: self.is_ready(process), ignoring=[OSError])
 
     def settle(self):
         return eventually(lambda: (status := self.engine.cluster_status()).settled and status)

@@ -31,8 +31,9 @@ class AsyncTransport:
         key = (asyncio.get_running_loop(), router)
         connection = self._connections.get(key)
         if connection is None or not connection.session.usable:
-            for old in [old for old in list(self._connections) if old[0].is_closed()]:
-                self._connections.pop(old, None)
+            for old, each in list(self._connections.items()):
+                if old[0].is_closed() or each.task.done():
+                    self._connections.pop(old, None)
             connection = self._connections[key] = _Connection(*key)
         return connection
 

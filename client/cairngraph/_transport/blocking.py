@@ -71,6 +71,8 @@ class BlockingTransport:
             self.require_open()
             connection = self._connections.get(router)
             if connection is None or not connection.session.usable:
+                for old in [old for old, each in self._connections.items() if each.session.failure]:
+                    del self._connections[old]
                 connection = self._connections[router] = _Connection(router)
             return connection
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Final
 
@@ -23,14 +23,18 @@ _PATIENCE_SECONDS: Final = 2.5
 _SOLE_ROUTER_PATIENCE_SECONDS: Final = 10.0
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(eq=False, repr=False)
 class Router:
-    """One router and how to call it. `place` is a `host:port`, or an embedded store's directory."""
+    """One router and how to call it. `place` is a `host:port`, or an embedded store's directory.
+
+    Each of these has a connection of its own, even if another has the same place.
+    """
 
     place: str | Path
     metadata: tuple[tuple[str, str], ...]
     patience_seconds: float
     trust: Trust | None = None  # None is plaintext
+    is_stopping: bool = False  # it has said so
 
     def __str__(self) -> str:
         return f"the server at {self.place}"
@@ -70,12 +74,21 @@ class Routers:
             metadata.append(("authorization", f"Bearer {key}"))
         patience = _PATIENCE_SECONDS if len(places) > 1 else _SOLE_ROUTER_PATIENCE_SECONDS
         self.all = [Router(place, tuple(metadata), patience, trust) for place in places]
-        self.current = self.all[0]
+        self._position = 0
+
+    @property
+    def current(self) -> Router:
+        return self.all[self._position]
 
     def avoid(self, router: Router) -> None:
         """Move on from `router`, unless another caller already has."""
-        if self.current is router:
-            self.current = self.all[(self.all.index(router) + 1) % len(self.all)]
+        position = self._position
+        if self.all[position] is router:
+            if router.is_stopping:
+                # Behind a load balancer, a new connection finds another router at this place.
+                # Open transactions keep the old one.
+                self.all[position] = replace(router, is_stopping=False)
+            self._position = (position + 1) % len(self.all)
 
 
 def socket_address(target: str) -> str | tuple[str, int]:

@@ -186,12 +186,14 @@ class Session:
         """Take bytes from the socket. Raises ConnectionError when the stream is over."""
         for message in self._stream.receive(data):
             try:
-                replies = SessionResponse.FromString(bytes(message)).replies
+                frame = SessionResponse.FromString(bytes(message))
             except DecodeError:
                 raise ProtocolError("it sent a message that is not a SessionResponse") from None
             self._ready = True
+            if frame.stopping:
+                self.router.is_stopping = True
             with self._lock:
-                for reply in replies:
+                for reply in frame.replies:
                     self._on_reply(reply)
         if self._ready:
             self._pinged_at = None
