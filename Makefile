@@ -22,7 +22,7 @@ RUNTIME := $(VENV)/.runtime-$(TOOLCHAIN)
 DEV := $(VENV)/.dev-$(TOOLCHAIN)
 INPUTS := pyproject.toml setup.py constraints.txt $(CRATE) $(wildcard node/raft/src/*.rs)
 
-.PHONY: help install demo demo-cluster test test-tools lint format stubs check-install
+.PHONY: help install demo demo-cluster test test-tools lint format stubs baseline check-install
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -39,8 +39,8 @@ demo-cluster: $(RUNTIME) ## Take the tour on three nodes, and kill a leader
 test: $(DEV) ## Run the tests; ARGS goes to pytest
 	$(PYTEST) -m "not tools" $(ARGS)
 
-test-tools: $(DEV) ## Run the tests that need outside programs, such as helm
-	$(PYTEST) -m tools $(ARGS)
+test-tools: $(DEV) ## Run the tests that need outside programs, which .ci/tools installs
+	PATH="$(CURDIR)/.tools/bin:$$PATH" $(PYTEST) -m tools $(ARGS)
 
 lint: $(DEV) ## Check style, types, imports, the Rust crate, the protos and the stubs
 	$(BIN)/ruff check .
@@ -50,6 +50,7 @@ lint: $(DEV) ## Check style, types, imports, the Rust crate, the protos and the 
 	cargo fmt --manifest-path $(CRATE) --check
 	PYO3_PYTHON=$(abspath $(BIN))/python cargo clippy --quiet --manifest-path $(CRATE) -- -D warnings
 	$(BIN)/buf lint proto
+	$(BIN)/buf breaking proto --against proto/baseline.binpb
 	$(BIN)/python proto/generate.py --check
 
 format: $(DEV) ## Format the Python and the Rust
@@ -59,6 +60,9 @@ format: $(DEV) ## Format the Python and the Rust
 
 stubs: $(DEV) ## Generate the Python stubs from proto/
 	$(BIN)/python proto/generate.py
+
+baseline: $(DEV) ## Record the protos as they are, for `make lint` to refuse what would break them
+	$(BIN)/buf build proto --exclude-source-info --output proto/baseline.binpb
 
 check-install: $(DEV) ## Install the last commit as users do, and run it (slow)
 	$(BIN)/python tests/ops/check_install.py
