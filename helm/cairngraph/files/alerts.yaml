@@ -1,0 +1,1 @@
+../../../ops/monitoring/alerts.yaml

@@ -1,0 +1,55 @@
+{{/* Each is made once. An upgrade finds it in the cluster, and renders it as it is. */}}
+{{- $name := include "cairngraph.name" . -}}
+{{- $namespace := .Release.Namespace -}}
+
+{{- define "cairngraph.certificate" -}}
+{{- $ca := genCA (printf "CairnGraph CA %s" (randAlphaNum 8)) 3650 -}}
+{{- $certificate := genSignedCert "CairnGraph" .addresses .names 3650 $ca -}}
+ca.crt: {{ b64enc $ca.Cert }}
+tls.crt: {{ b64enc $certificate.Cert }}
+tls.key: {{ b64enc $certificate.Key }}
+{{- end -}}
+
+{{- if not .Values.adminKey.existingSecret }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "cairngraph.metadata" (list . "router" "-admin-key") | nindent 2 }}
+data:
+  {{- $kept := lookup "v1" "Secret" $namespace (include "cairngraph.adminKeySecret" .) }}
+  {{ quote .Values.adminKey.key }}: {{ dig "data" .Values.adminKey.key (randAlphaNum 48 | b64enc) $kept }}
+{{- end }}
+
+{{- if not .Values.clusterTls.existingSecret }}
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/tls
+metadata:
+  {{- include "cairngraph.metadata" (list . "node" "-cluster-tls") | nindent 2 }}
+data:
+  {{- with lookup "v1" "Secret" $namespace (include "cairngraph.clusterTlsSecret" .) }}
+  {{- toYaml .data | nindent 2 }}
+  {{- else }}
+  {{- include "cairngraph.certificate" (dict "addresses" list "names" (list "member.cairngraph.internal")) | nindent 2 }}
+  {{- end }}
+{{- end }}
+
+{{- if and .Values.tls.enabled (not .Values.tls.existingSecret) }}
+{{- $service := printf "%s.%s.svc" $name $namespace }}
+{{- /* Loopback is for `kubectl port-forward`. */}}
+{{- $names := list $name (printf "%s.%s" $name $namespace) $service (printf "%s.%s" $service .Values.clusterDomain) (include "cairngraph.host" .) "localhost" }}
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/tls
+metadata:
+  {{- include "cairngraph.metadata" (list . "router" "-tls") | nindent 2 }}
+data:
+  {{- with lookup "v1" "Secret" $namespace (include "cairngraph.tlsSecret" .) }}
+  {{- toYaml .data | nindent 2 }}
+  {{- else }}
+  {{- include "cairngraph.certificate" (dict "addresses" (list "127.0.0.1") "names" (concat $names .Values.tls.extraNames | uniq)) | nindent 2 }}
+  {{- end }}
+{{- end }}

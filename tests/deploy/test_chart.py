@@ -1,0 +1,132 @@
+"""What the chart renders, and what it refuses to."""
+
+import json
+import tomllib
+
+import pytest
+import yaml
+
+from deploy.chart import CHART, REPOSITORY, VALUES, copy_at_version, pod_of, render, run, template
+
+pytestmark = pytest.mark.tools
+
+NODES, ROUTERS = "StatefulSet/cairngraph-node", "Deployment/cairngraph-router"
+# Kubernetes refuses a change to any other field of a StatefulSet's spec.
+MUTABLE = {
+    "replicas",
+    "ordinals",
+    "template",
+    "updateStrategy",
+    "persistentVolumeClaimRetentionPolicy",
+    "minReadySeconds",
+}
+
+
+@pytest.fixture(scope="module")
+def everything():
+    return render(base="everything")
+
+
+def selected(objects, selector):
+    """Return the components whose pods have all the labels in `selector`."""
+    labels = [pod["metadata"]["labels"] for pod in map(pod_of, objects.values()) if pod]
+    return {
+        each["app.kubernetes.io/component"] for each in labels if selector.items() <= each.items()
+    }
+
+
+@pytest.mark.parametrize("name", [None, *VALUES])
+def test_it_lints(name):
+    run("helm", "lint", "--strict", CHART, *([f"--values={VALUES[name]}"] if name else []))
+
+
+def test_it_deploys_this_version():
+    project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == project["version"]
+
+
+def test_no_immutable_field_differs_between_versions(everything, tmp_path):
+    changes = {"node": {"replicas": 7, "podLabels": {"team": "other"}}, "image": {"tag": ""}}
+    later = render(changes, base="everything", chart=copy_at_version(tmp_path / "later", "9.1.0"))
+    before, after = everything[NODES]["spec"], later[NODES]["spec"]
+    assert {field for field in before | after if before[field] != after[field]} <= MUTABLE
+    assert before["template"] != after["template"]
+    for key in (key for key in everything if key.startswith("Deployment/")):
+        assert everything[key]["spec"]["selector"] == later[key]["spec"]["selector"]
+
+
+def test_more_nodes_restart_no_pod(everything):
+    more = render({"node": {"replicas": 9}}, base="everything")
+    assert all(pod_of(more[key]) == pod_of(everything[key]) for key in (NODES, ROUTERS))
+
+
+def test_a_change_of_models_restarts_the_routers_alone(everything):
+    text = '# "quoted", {{ braced }} and\n\t---\n  indented\n'
+    changed = render({"models": {"file": text}}, base="everything")
+    assert changed["ConfigMap/cairngraph-models"]["data"] == {"models.toml": text}
+    assert pod_of(changed[ROUTERS]) != pod_of(everything[ROUTERS])
+    assert pod_of(changed[NODES]) == pod_of(everything[NODES])
+
+
+def test_with_its_secrets_given_it_renders_the_same_each_time():
+    assert render(base="own-secrets") == render(base="own-secrets")
+
+
+def test_selectors_pick_the_pods_that_they_are_for(everything):
+    def spec(key):
+        return everything[key]["spec"]
+
+    for key in ("Service/cairngraph", "Service/cairngraph-http"):
+        assert selected(everything, spec(key)["selector"]) == {"router"}
+    assert selected(everything, spec("Service/cairngraph-node")["selector"]) == {"node"}
+    for component in ("node", "router"):
+        budget = spec(f"PodDisruptionBudget/cairngraph-{component}")["selector"]
+        policy = spec(f"NetworkPolicy/cairngraph-{component}")["podSelector"]
+        assert selected(everything, budget["matchLabels"]) == {component}
+        assert selected(everything, policy["matchLabels"]) == {component}
+
+
+def test_by_default_only_members_may_reach_a_node():
+    objects = render({"backup": {"enabled": True, "existingClaim": "backups"}})
+    (rule,) = objects["NetworkPolicy/cairngraph-node"]["spec"]["ingress"]
+    callers = [selected(objects, peer["podSelector"]["matchLabels"]) for peer in rule["from"]]
+    assert callers == [{"node"}, {"router"}]
+
+
+def test_no_pod_has_a_variable_twice_or_a_writable_root(everything):
+    for pod in filter(None, map(pod_of, everything.values())):
+        (container,) = pod["spec"]["containers"]
+        names = [variable["name"] for variable in container["env"]]
+        assert len(names) == len(set(names))
+        assert "OTEL_EXPORTER_OTLP_ENDPOINT" in names
+        assert container["securityContext"]["readOnlyRootFilesystem"]
+
+
+def test_the_package_has_the_alerts_and_the_dashboard_as_they_are(tmp_path):
+    run("helm", "package", CHART, f"--destination={tmp_path}")
+    objects = render(base="everything", chart=next(tmp_path.glob("*.tgz")))
+    alerts, dashboard = (
+        REPOSITORY / "ops/monitoring" / name for name in ("alerts.yaml", "dashboard.json")
+    )
+    assert objects["PrometheusRule/cairngraph"]["spec"] == yaml.safe_load(alerts.read_text())
+    shipped = objects["ConfigMap/cairngraph-dashboard"]["data"]["cairngraph.json"]
+    assert json.loads(shipped) == json.loads(dashboard.read_text())
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"node": {"replica": 5}}, "replica"),
+        ({"node": {"replicas": 0}}, "/node/replicas"),
+        ({"shards": 100_000}, "/shards"),
+        ({"node": {"persistence": {"size": "lots"}}}, "/node/persistence/size"),
+        ({"workers": {"reviewer": {"image": "agents"}}}, "apiKey"),
+        ({"backup": {"enabled": True}}, "backup.existingClaim"),
+        ({"backup": {"keep": 0}}, "/backup/keep"),
+        ({"ingress": {"enabled": True}}, "ingress.host"),
+        ({"monitoring": {"serviceMonitor": {"enabled": True}}}, "networkPolicy.scrapers"),
+        ({"fullnameOverride": "x" * 46}, "at most 45"),
+    ],
+)
+def test_bad_values_are_named(values, complaint):
+    assert complaint in template(values, status=1).stderr
