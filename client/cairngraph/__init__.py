@@ -34,11 +34,13 @@ if TYPE_CHECKING:
     from cairngraph._engine import GraphEngine, Transaction
     from cairngraph._provenance_results import Page, Retention
     from cairngraph._results import BatchIds, Edge, Hit, Index, Node, Traversal
+    from cairngraph._retrieval_results import AddedDocuments, Reembedding, RetrievalSettings
     from cairngraph._rows import Path, PlanOperator, QueryResult, QueryStatistics
     from cairngraph._streams import AsyncQueryStream, QueryStream
     from cairngraph.values import Vector
 
 __all__ = [
+    "AddedDocuments",
     "ApiKey",
     "AsyncChangeStream",
     "AsyncClaim",
@@ -73,8 +75,10 @@ __all__ = [
     "QueryResult",
     "QueryStatistics",
     "QueryStream",
+    "Reembedding",
     "ReplicaChecksum",
     "Retention",
+    "RetrievalSettings",
     "ServerStatus",
     "ShortestPaths",
     "Suggestions",
@@ -88,6 +92,7 @@ __all__ = [
 
 # Servers import this package for its errors and values, so the rest loads when it is first named.
 _MODULES = {
+    "AddedDocuments": "_retrieval_results",
     "ApiKey": "_access_results",
     "AsyncChangeStream": "_change_streams",
     "AsyncClaim": "_claims",
@@ -117,8 +122,10 @@ _MODULES = {
     "QueryResult": "_rows",
     "QueryStatistics": "_rows",
     "QueryStream": "_streams",
+    "Reembedding": "_retrieval_results",
     "ReplicaChecksum": "_cluster_results",
     "Retention": "_provenance_results",
+    "RetrievalSettings": "_retrieval_results",
     "ServerStatus": "_cluster_results",
     "ShortestPaths": "_analytics_results",
     "Suggestions": "_attention_results",

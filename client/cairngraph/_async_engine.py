@@ -17,6 +17,7 @@ from cairngraph._calls import (
     indexes,
     provenance,
     reads,
+    retrieval,
     statements,
     transactions,
     writes,
@@ -225,6 +226,11 @@ class AsyncGraphEngine(_AsyncGraph):
     get_retention = _method(provenance.get_retention)
     set_retention = _method(provenance.set_retention)
     purge = _method(provenance.purge)
+    add_documents = _method(retrieval.add_documents)
+    delete_documents = _method(retrieval.delete_documents)
+    embed = _method(retrieval.embed)
+    get_retrieval_settings = _method(retrieval.get_retrieval_settings)
+    set_retrieval_settings = _method(retrieval.set_retrieval_settings)
 
     def transaction(
         self,

@@ -46,6 +46,15 @@ ROUTER_MAX_ANALYSES: Final = 4  # at work at once; others wait their turn
 TENANT_MAX_ANALYSES: Final = 2  # on one router
 ATTENTION_MAX_NODES: Final = 200_000  # in the communities that one question searches
 ANALYTICS_CACHE_BYTES: Final = 128 * _MIB  # on one router
+# Documents and embeddings.
+DOCUMENTS_MAX: Final = 256  # in one call; the SDK makes as many as it needs
+EMBED_MAX_TEXTS: Final = 256  # likewise
+CHUNK_MIN_TOKENS: Final = 16
+CHUNK_MAX_TOKENS: Final = 8192
+DOCUMENT_MAX_NAMES: Final = 1000  # that it is linked by
+TITLE_MAX_MENTIONS: Final = 1000  # older documents that have a new title's words
+SPREAD_MAX_FAN: Final = 2048  # edges of one type and direction that graph mode leaves a node by
+SPREAD_MAX_MENTIONS: Final = 128  # likewise, of a named entity
 
 # Provenance.
 PAGE_DEFAULT_ITEMS: Final = 100

@@ -66,7 +66,7 @@ class Models(Struct, forbid_unknown_fields=True, kw_only=True):
     def __post_init__(self) -> None:
         # The 8-bit weights are a quarter of the download, and more than twice as fast.
         built_in = EmbeddingProvider(
-            hub=f"Xenova/{BUILT_IN_EMBEDDING}", file="onnx/model_quantized.onnx"
+            hub=f"Xenova/{BUILT_IN_EMBEDDING}", file="onnx/model_quantized.onnx", dimensions=384
         )
         self.embedding.setdefault(BUILT_IN_EMBEDDING, built_in)
         for name, provider in self.embedding.items():

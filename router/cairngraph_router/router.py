@@ -13,6 +13,8 @@ from cairngraph_router.admission import Admission
 from cairngraph_router.analytics.analyst import Analyst
 from cairngraph_router.changes.feed import Feeds
 from cairngraph_router.cypher.budget import Commons
+from cairngraph_router.documents.chunks import Chunks
+from cairngraph_router.documents.keeper import Keeper
 from cairngraph_router.embedding.embedders import Embedders
 from cairngraph_router.journeys.catalogue import Nets
 from cairngraph_router.models_file import Models
@@ -49,10 +51,14 @@ class Router:
         self.nets = Nets()
         self.models = models or Models()
         self.embedders = Embedders(host, self.models, self._tasks)
+        self.chunks = Chunks(host, self.backend, self.committer, self.embedders)
+        self.keeper = Keeper(host, self.backend, self.committer, self.chunks, self._tasks)
+        self.committer.on_commit = self.keeper.follow
 
     def start(self) -> None:
         self._tasks.spawn(self.directory.watch())
         self._tasks.spawn(self.transactions.sweep())
+        self._tasks.spawn(self.keeper.watch())
 
     def is_ready(self) -> bool:
         return self.directory.has_leaders() and not self.admission.is_draining

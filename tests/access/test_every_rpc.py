@@ -30,6 +30,7 @@ from cairngraph.v1 import cluster_service_pb2 as cluster
 from cairngraph.v1 import graph_service_pb2 as graph
 from cairngraph.v1 import journey_service_pb2 as journey
 from cairngraph.v1 import provenance_service_pb2 as provenance
+from cairngraph.v1 import retrieval_service_pb2 as retrieval
 from cairngraph.v1 import search_service_pb2 as search
 from cairngraph.v1.graph_pb2 import Filter, LabelSet, VectorColumn
 from cairngraph.v1.value_pb2 import Value
@@ -199,6 +200,15 @@ TABLE = {
     "Attend": Row(attention.AttendRequest(query_embedding=NEAR_VAULT), OK, OK),
     "RecordInference": Row(attention.RecordInferenceRequest(), Denied, Denied),
     "ProfileCollection": Row(attention.ProfileCollectionRequest(), OK, OK),
+
+    "AddDocuments": Row(
+        retrieval.AddDocumentsRequest(documents=[retrieval.Document(id="vault")]),
+        Denied, Denied, errors.AlreadyExists,
+    ),
+    "DeleteDocuments": Row(retrieval.DeleteDocumentsRequest(ids=["vault"]), Denied, OK),
+    "EmbedTexts": Row(retrieval.EmbedTextsRequest(), OK, OK),
+    "GetRetrievalSettings": Row(retrieval.GetRetrievalSettingsRequest(), OK, OK),
+    "SetRetrievalSettings": Row(retrieval.SetRetrievalSettingsRequest(), Denied, Denied),
 
     "ClaimNode": Row(claims.ClaimNodeRequest(filter=Filter(label="Secret")), Denied, OK),
     "RenewClaim": Row(of_the_admins_claim(claims.RenewClaimRequest), Denied, LeaseLost),

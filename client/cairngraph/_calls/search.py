@@ -1,5 +1,6 @@
 """Searches by text and by the graph. `reads` has those by vector alone."""
 
+import warnings
 from typing import Final, Literal, TypeAlias
 
 from cairngraph._calls import arguments
@@ -81,6 +82,8 @@ def hybrid_search(
     _fill(request, text, label, filters, ids_only)
     _fill_embedding(query_embedding, request.query_embedding)
     replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
+    if warning := replies[0].hybrid_search.warning:
+        warnings.warn(warning, RuntimeWarning, stacklevel=4)
     return [Hit(hit) for reply in replies for hit in reply.hybrid_search.hits]
 
 

@@ -980,7 +980,7 @@ class Hit(_message.Message):
     def node(self) -> _graph_pb2.Node: ...
     @_builtins.property
     def path(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """If edges led to it, the ids of the nodes on the way: from where the search began to this node."""
+        """From a search that follows edges, the ids of the nodes on the way: from where it began to this node."""
 
     @_builtins.property
     def path_edge_types(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:

@@ -234,6 +234,9 @@ class HybridSearchResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     HITS_FIELD_NUMBER: _builtins.int
+    WARNING_FIELD_NUMBER: _builtins.int
+    warning: _builtins.str
+    """If not empty, why the search had to do without vectors. Such a part comes first, and has no hits."""
     @_builtins.property
     def hits(self) -> _containers.RepeatedCompositeFieldContainer[_graph_service_pb2.Hit]:
         """The best first."""
@@ -242,10 +245,11 @@ class HybridSearchResponse(_message.Message):
         self,
         *,
         hits: _abc.Iterable[_graph_service_pb2.Hit] | None = ...,
+        warning: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["hits", b"hits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["hits", b"hits", "warning", b"warning"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

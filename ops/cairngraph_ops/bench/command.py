@@ -1,5 +1,6 @@
 """The flags of `cairngraph bench`. What does the work is imported only once it runs."""
 
+import dataclasses
 import json
 import signal
 import sys
@@ -22,6 +23,18 @@ def bench(
     list_rows: Annotated[
         bool, typer.Option("--list", envvar="CAIRNGRAPH_LIST", help="Name the rows and exit.")
     ] = False,
+    data_sets: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--retrieval",
+            envvar="CAIRNGRAPH_RETRIEVAL",
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            help="In place of the rows, measure the quality of search on a data set in BEIR's"
+            " layout, or on each in a folder. May be repeated.",
+        ),
+    ] = None,
     scale: Annotated[
         float,
         typer.Option(
@@ -71,6 +84,9 @@ def bench(
 
     The exit status is 1 if a system failed or gave a wrong answer, and never for being slow.
     """
+    if data_sets:
+        _bench_retrieval(data_sets, scratch, as_json)
+        return
     from rich.console import Console
 
     from cairngraph_ops.bench import report, rows, runner, workload
@@ -105,3 +121,20 @@ def bench(
         report.print_table(console, plan, results)
     if any(result.failed for result in results):
         raise typer.Exit(1)
+
+
+def _bench_retrieval(folders: list[Path], scratch: Path | None, as_json: bool) -> None:
+    from rich.console import Console
+
+    from cairngraph_ops.bench import retrieval
+    from cairngraph_ops.bench.processes import BenchError
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        results = [retrieval.measure(each, scratch) for each in retrieval.find_data_sets(folders)]
+    except BenchError as error:
+        sys.exit(f"error: {error}")
+    if as_json:
+        print(json.dumps({"retrieval": list(map(dataclasses.asdict, results))}, indent=2))
+    else:
+        retrieval.print_table(Console(highlight=False), results)

@@ -19,6 +19,7 @@ from cairngraph_ops.cli.demo import demo
 from cairngraph_ops.cli.exporting import export
 from cairngraph_ops.cli.importing import import_files
 from cairngraph_ops.cli.query import query
+from cairngraph_ops.cli.retrieval import retrieval
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo)
@@ -28,6 +29,7 @@ app.command()(servers.router)
 app.command("import")(import_files)
 app.command()(export)
 app.command()(query)
+app.command()(retrieval)
 app.command()(backups.backup)
 app.command()(backups.restore)
 app.command()(chaos)

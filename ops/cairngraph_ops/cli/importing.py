@@ -48,10 +48,21 @@ def import_files(
         list[Path] | None,
         flag("edges", "FILE", "A file of edges; may repeat.", envvar="CAIRNGRAPH_EDGE_FILES"),
     ] = None,
+    documents: Annotated[
+        list[Path] | None,
+        flag(
+            "documents",
+            "PATH",
+            "JSON Lines, text or Markdown, or a folder of them, to make searchable; may repeat.",
+            envvar="CAIRNGRAPH_DOCUMENT_FILES",
+        ),
+    ] = None,
     tenant: flags.Tenant = None,
     api_key: options.ApiKey = None,
     tls_ca: options.TlsCa = None,
-    label: Annotated[str | None, flag("label", "NAME", "For nodes that have none.")] = None,
+    label: Annotated[
+        str | None, flag("label", "NAME", "For nodes that have none, and all documents.")
+    ] = None,
     edge_type: Annotated[str | None, flag("edge-type", "NAME", "For edges that have none.")] = None,
     import_id: Annotated[
         str, flag("import-id", "TEXT", "Rows written under this id in the last day are skipped.")
@@ -106,10 +117,12 @@ def import_files(
 ) -> None:
     """Load nodes and edges from CSV, TSV, JSON Lines or Parquet files, with gzip or without.
 
+    Documents are also chunked, embedded and linked.
+
     If it stops, run it again: no row is written twice.
     """
-    if not nodes and not edges:
-        raise typer.BadParameter("give at least one file, after --nodes or --edges")
+    if not (nodes or edges or documents):
+        raise typer.BadParameter("give at least one file, after --nodes, --edges or --documents")
     if thousands == ("," if decimal_comma else "."):
         raise typer.BadParameter("is also the decimal mark", param_hint="--thousands")
     from cairngraph_ops.formats.columns import Kind
@@ -150,5 +163,13 @@ def import_files(
         unescape=unescape,
     )
     run_import(
-        at, tenant, import_id, nodes or [], edges or [], given, api_key=api_key, tls_ca=tls_ca
+        at,
+        tenant,
+        import_id,
+        nodes or [],
+        edges or [],
+        documents or [],
+        given,
+        api_key=api_key,
+        tls_ca=tls_ca,
     )

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -11,6 +12,7 @@ from cairngraph import GraphEngine
 from cairngraph.errors import InvalidArgument
 from cairngraph_ops.formats.words import counted
 from cairngraph_ops.importer.batches import Source
+from cairngraph_ops.importer.documents.run import DocumentImport
 from cairngraph_ops.importer.loader import Loader
 from cairngraph_ops.importer.options import Options
 from cairngraph_ops.importer.sources import open_source
@@ -22,6 +24,7 @@ def run_import(
     import_id: str,
     node_files: Sequence[Path],
     edge_files: Sequence[Path],
+    document_paths: Sequence[Path],
     options: Options,
     *,
     api_key: str | None = None,
@@ -31,13 +34,19 @@ def run_import(
     console = Console(stderr=True)
     nodes = [open_source(path, options, edges=False) for path in node_files]
     edges = [open_source(path, options, edges=True) for path in edge_files]
-    row_count = _check([*nodes, *edges], options, console)
+    row_count = _check([*nodes, *edges], options, console) if nodes or edges else 0
+    documents = DocumentImport(document_paths, options) if document_paths else None
 
     written = {"node": 0, "edge": 0}
     with (
         GraphEngine(target, tenant=tenant, api_key=api_key, tls_ca=tls_ca) as engine,
         _progress_bar(console) as progress,
     ):
+        if documents:  # first, since edges may lead to them
+            bar = progress.add_task("Documents", total=documents.count)
+            documents.send(engine, partial(progress.advance, bar))
+            if not nodes and not edges:
+                return
         loader = Loader(engine, import_id)
         bar = progress.add_task("Importing", total=row_count)
         # Every node is in before the first edge is sent, since an edge needs its endpoints.

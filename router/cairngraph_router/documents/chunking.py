@@ -4,7 +4,9 @@ A token is taken to be four bytes of UTF-8, so that the chunks do not depend on 
 """
 
 import re
-from typing import Final
+from typing import Final, TypeAlias
+
+Span: TypeAlias = tuple[int, int]  # where a chunk starts and ends, in characters
 
 BYTES_PER_TOKEN: Final = 4
 _TITLE_MAX_CHARACTERS: Final = 256
@@ -21,9 +23,16 @@ _BREAKS: Final = tuple(
 )
 
 
-def split(text: str, chunk_size: int) -> list[str]:
+def split(text: str, chunk_size: int) -> list[Span]:
     """Return chunks of at most `chunk_size` tokens. A blank text is one empty chunk."""
-    encoded, most = text.strip().encode(), chunk_size * BYTES_PER_TOKEN
+    spans, end = [], 0
+    for piece in filter(None, _pieces(text.strip().encode(), chunk_size * BYTES_PER_TOKEN)):
+        start = text.index(piece, end)
+        spans.append((start, end := start + len(piece)))
+    return spans or [(0, 0)]
+
+
+def _pieces(encoded: bytes, most: int) -> list[str]:
     pieces, start = [], 0
     while (left := len(encoded) - start) > most:
         even = left // -(left // -most)  # so that the last chunk is no scrap
@@ -31,7 +40,7 @@ def split(text: str, chunk_size: int) -> list[str]:
         pieces.append(encoded[start:end].decode().strip())
         start = end
     pieces.append(encoded[start:].decode().strip())
-    return [piece for piece in pieces if piece] or [""]
+    return pieces
 
 
 def in_context(title: str, chunk: str) -> str:

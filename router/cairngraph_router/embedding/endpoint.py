@@ -60,7 +60,9 @@ class EndpointModel:
             if len(rows) == len(texts):
                 return np.array([row.embedding for row in rows], np.float32)
         except (ValueError, msgspec.DecodeError) as error:
-            logger.warning("The endpoint of the model %r answered badly: %s", self._name, error)
+            logger.warning(
+                "The endpoint of the model %r answered badly", self._name, exc_info=error
+            )
         raise ModelUnavailable(self._name, "did not answer with a vector for each text")
 
     async def close(self) -> None:
@@ -76,12 +78,13 @@ class EndpointModel:
             try:
                 response = await self._client.post(self._url, json=self._fields | {"input": texts})
             except (httpx.HTTPError, httpx.InvalidURL) as error:
-                reason, detail = "could not be reached", repr(error)
+                reason = f"could not be reached ({type(error).__name__})"
                 continue
             if response.is_success:
                 return response.content
-            reason, detail = f"answered with HTTP {response.status_code}", response.text[:500]
+            reason = f"answered with HTTP {response.status_code}"
             if response.status_code not in _PASSING_STATUSES:
                 break
-        logger.warning("The endpoint of the model %r %s: %s", self._name, reason, detail)
-        raise ModelUnavailable(self._name, f"{reason}; the server's log says more")
+        # Not the body, which may quote the texts or the key.
+        logger.warning("The endpoint of the model %r %s", self._name, reason)
+        raise ModelUnavailable(self._name, f"{reason}; check its entry in the --models file")

@@ -73,7 +73,7 @@ class LocalModel:
             feed = {name: np.array([given[name]], np.int64) for name in self._inputs}
             states: Floats = self._session.run([self._output], feed)[0][0]
         except Exception as error:
-            logger.warning("The embedding model %r failed: %r", self._name, error)
+            logger.warning("The embedding model %r failed", self._name, exc_info=error)
             raise ModelUnavailable(self._name, "failed; the server's log says why") from None
         if states.ndim == 1:  # the model has pooled them
             return states

@@ -18,6 +18,7 @@ from cairngraph_router.operations.context import Context
 from cairngraph_router.operations.outputs import PART_BYTES, fill_node, in_parts
 from cairngraph_router.search import guided, hybrid, ranking
 from cairngraph_router.search.hybrid import Found, Question
+from cairngraph_router.search.meaning import by_vectors_and_chunks
 from cairngraph_router.search.ranking import Among, check_text
 from cairngraph_router.transactions.transaction import Transaction
 
@@ -54,7 +55,7 @@ async def search_vectors(
     if request.HasField("property"):
         name = inputs.check_name(request.property, "property")
     async with context.reading(request.options) as transaction:
-        rankings = await ranking.by_vectors(transaction, vectors, k, among, name)
+        rankings = await by_vectors_and_chunks(context.router, transaction, vectors, k, among, name)
         hits = [(query, *hit) for query, found in enumerate(rankings) for hit in found]
         if request.ids_only:
             for start in range(0, len(hits), _IDS_PER_PART):
@@ -96,7 +97,10 @@ async def hybrid_search(
         seed_ids=inputs.check_seeds(request.seed_node_ids),
     )
     async with context.reading(request.options) as transaction:
-        hits = await hybrid.answer(context.router, transaction, question)
+        warnings: list[str] = []
+        hits = await hybrid.answer(context.router, transaction, question, warnings.append)
+        for warning in warnings:
+            yield pb.HybridSearchResponse(warning=warning)
         async for response in report(transaction, hits, request, pb.HybridSearchResponse):
             yield response
 

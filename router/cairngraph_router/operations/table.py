@@ -24,6 +24,7 @@ from cairngraph.v1 import (
     graph_service_pb2,
     journey_service_pb2,
     provenance_service_pb2,
+    retrieval_service_pb2,
     search_service_pb2,
 )
 from cairngraph_core.rpc.server import as_reportable
@@ -41,6 +42,7 @@ from cairngraph_router.operations import (
     claims,
     cluster,
     cypher,
+    documents,
     entities,
     indexes,
     journey_definitions,
@@ -50,6 +52,7 @@ from cairngraph_router.operations import (
     journeys,
     provenance,
     queries,
+    retrieval,
     search,
     transactions,
 )
@@ -73,6 +76,7 @@ _FUNCTIONS: Final = {
         journeys,
     ),
     provenance_service_pb2: (provenance,),
+    retrieval_service_pb2: (documents, retrieval),
     search_service_pb2: (indexes, search),
 }
 # No rate limit applies to these, so that a tenant's flood cannot keep anyone from ending it.

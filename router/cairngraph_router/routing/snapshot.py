@@ -42,9 +42,15 @@ class Step:
 
     direction: Direction.ValueType
     edge_types: tuple[str, ...] = ()
+    fan_max: int = 0  # as in `EdgeRange`
 
     def from_nodes(self, node_ids: Iterable[str]) -> EdgeRange:
-        return EdgeRange(node_ids=node_ids, direction=self.direction, edge_types=self.edge_types)
+        return EdgeRange(
+            node_ids=node_ids,
+            direction=self.direction,
+            edge_types=self.edge_types,
+            fan_max=self.fan_max,
+        )
 
 
 class Link(NamedTuple):

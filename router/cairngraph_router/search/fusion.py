@@ -1,19 +1,35 @@
-"""Makes one ranking of several whose scores cannot be compared."""
+"""Makes one ranking of those by words and by meaning, whose scores cannot be compared.
 
-from collections.abc import Sequence
-from typing import Final
+Each is stretched to run from 0 to 1, and the two count alike. Unlike a fusion of ranks, this keeps
+how far a hit stands out, which is what tells a sure ranking from a guess.
+"""
+
+from collections.abc import Container, Mapping
 
 from cairngraph_router.routing.snapshot import Ranking
 
-_RANK_OFFSET: Final = 60
+
+def stretch(ranking: Ranking, floor: float | None = None) -> dict[str, float]:
+    """The best gets 1, and `floor`, or else the last, gets 0."""
+    if not ranking:
+        return {}
+    low = ranking[-1][1] if floor is None else floor
+    span = ranking[0][1] - low
+    return {node_id: (score - low) / span if span > 0 else 1.0 for node_id, score in ranking}
 
 
-def fuse(rankings: Sequence[Ranking], k: int) -> Ranking:
-    """Fuse by reciprocal rank. A node that is first in every ranking scores 1."""
-    rankings = [ranking for ranking in rankings if ranking]
-    scores: dict[str, float] = {}
-    for ranking in rankings:
-        for rank, (node_id, _) in enumerate(ranking):
-            share = _RANK_OFFSET / (_RANK_OFFSET + rank) / len(rankings)
-            scores[node_id] = scores.get(node_id, 0) + share
-    return sorted(scores.items(), key=lambda hit: (-hit[1], hit[0]))[:k]
+def fuse(
+    by_words: Mapping[str, float], by_meaning: Mapping[str, float], unembedded: Container[str]
+) -> dict[str, float]:
+    """A node that has no vector is judged by its words alone."""
+    if not by_words or not by_meaning:
+        return dict(by_words or by_meaning)
+    return {
+        i: by_words[i] if i in unembedded else (by_words.get(i, 0) + by_meaning.get(i, 0)) / 2
+        for i in {**by_words, **by_meaning}
+    }
+
+
+def ranked(scores: Mapping[str, float]) -> Ranking:
+    """Equal scores are in order of id."""
+    return sorted(scores.items(), key=lambda hit: (-hit[1], hit[0]))

@@ -1,24 +1,43 @@
-"""Answers a question by words, by meaning, or by both."""
+"""Answers a question by words, by meaning, by both, or by both and then by edges."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from math import sqrt
 from typing import Final
 
 from cairngraph.errors import InvalidArgument
-from cairngraph.v1.search_service_pb2 import SEARCH_MODE_TEXT, SEARCH_MODE_VECTOR, SearchMode
-from cairngraph_core.model.embeddings import QUERY, Floats
+from cairngraph.v1.search_service_pb2 import (
+    SEARCH_MODE_HYBRID,
+    SEARCH_MODE_TEXT,
+    SEARCH_MODE_VECTOR,
+    SearchMode,
+)
+from cairngraph_core.model.embeddings import EMBEDDING, QUERY, Floats
+from cairngraph_core.model.filters import compile_filter
+from cairngraph_core.tasks import gather
+from cairngraph_router.documents import links, names
+from cairngraph_router.documents.content import content_of
+from cairngraph_router.documents.nearest import Shelf
+from cairngraph_router.documents.passages import best_passage
+from cairngraph_router.embedding.model import ModelUnavailable
 from cairngraph_router.router import Router
-from cairngraph_router.search.fusion import fuse
-from cairngraph_router.search.ranking import Among, by_text, by_vector
+from cairngraph_router.routing.snapshot import Ranking
+from cairngraph_router.search.fusion import fuse, ranked, stretch
+from cairngraph_router.search.meaning import Meaning
+from cairngraph_router.search.ranking import Among, by_text
+from cairngraph_router.search.spreading import spread
 from cairngraph_router.transactions.transaction import Transaction
 
-DEFAULT_K: Final = 10
 _CANDIDATES_MIN: Final = 100  # of each ranking that is fused
+_NODES_PER_READ: Final = 32
+_NAMING_CHARACTERS: Final = 2000  # of a question, in which titles are looked for
 
 
 @dataclass(frozen=True, slots=True)
 class Question:
     text: str
-    k: int | None
+    k: int | None  # None for the tenant's `retrieval_k`
     among: Among
     mode: SearchMode.ValueType
     embedding: Floats | None = None
@@ -36,19 +55,175 @@ class Found:
     path_edge_types: tuple[str, ...] = ()
 
 
-async def answer(router: Router, transaction: Transaction, question: Question) -> list[Found]:
-    k = DEFAULT_K if question.k is None else question.k
-    among, embedding = question.among, question.embedding
-    if question.mode == SEARCH_MODE_TEXT:
-        ranking = await by_text(transaction, question.text, k, among)
-    elif question.mode == SEARCH_MODE_VECTOR:
-        if embedding is None:
-            raise InvalidArgument(f"a search by vector needs {QUERY}", field=QUERY)
-        ranking = await by_vector(transaction, embedding, k, among)
-    else:
-        candidates = max(k, _CANDIDATES_MIN)
-        rankings = [await by_text(transaction, question.text, candidates, among)]
-        if embedding is not None:
-            rankings.append(await by_vector(transaction, embedding, candidates, among))
-        ranking = fuse(rankings, k)
-    return [Found(node_id, score) for node_id, score in ranking]
+async def answer(
+    router: Router,
+    transaction: Transaction,
+    question: Question,
+    warn: Callable[[str], None] = lambda _: None,
+) -> list[Found]:
+    """A search that can do without the embedding model goes on if that fails, and calls `warn`."""
+    shelf = await Shelf.open(router, transaction)
+    k = shelf.settings.retrieval_k if question.k is None else question.k
+    search = _Search(transaction, shelf, question, k)
+    if question.mode != SEARCH_MODE_TEXT:
+        try:
+            search.meaning = await _meaning(router, transaction, shelf, question)
+        except ModelUnavailable as error:
+            if question.mode == SEARCH_MODE_VECTOR:
+                raise
+            warn(f"searched without vectors, because {error.message}")
+    return await _with_passages(router, search, await search.hits())
+
+
+async def _meaning(
+    router: Router, transaction: Transaction, shelf: Shelf, question: Question
+) -> Meaning | None:
+    if question.embedding is not None:
+        return await Meaning.of_vector(transaction, shelf, question.embedding, question.among)
+    if question.mode == SEARCH_MODE_VECTOR and not question.text.strip():
+        raise InvalidArgument(f"a search by vector needs text or {QUERY}", field=QUERY)
+    if shelf.waiting and not shelf.settings.active:
+        await router.embedders.get(shelf.settings.model(router.embedders))  # or say why not
+    return await Meaning.of_text(
+        router,
+        transaction,
+        shelf,
+        question.text,
+        question.among,
+        must_fit=question.mode == SEARCH_MODE_VECTOR,
+    )
+
+
+@dataclass(slots=True)
+class _Search:
+    transaction: Transaction
+    shelf: Shelf
+    question: Question
+    k: int
+    meaning: Meaning | None = None
+    firsts: list[Ranking] = field(default_factory=list)  # by words and by meaning, before fusion
+
+    async def hits(self) -> list[Found]:
+        question, k = self.question, self.k
+        if question.mode == SEARCH_MODE_TEXT:
+            ranking = await by_text(self.transaction, question.text, k, question.among)
+        elif question.mode == SEARCH_MODE_VECTOR:
+            ranking = await self._by_meaning(k, question.among)
+        elif question.mode == SEARCH_MODE_HYBRID or not k:
+            ranking = ranked(await self._fused())[:k]
+        else:
+            return await self._by_graph(await self._fused())
+        return [Found(*hit) for hit in ranking]
+
+    async def _by_meaning(self, k: int, among: Among, most: int = 0) -> Ranking:
+        ranking = await self.meaning.rank(k, among, most) if self.meaning else []
+        floor = self.shelf.settings.min_similarity
+        if floor <= -1 or not self.question.text:
+            return ranking
+        return [hit for hit in ranking if hit[1] >= floor]
+
+    async def _by_both(self, k: int, among: Among) -> list[Ranking]:
+        most = max(k, _CANDIDATES_MIN)
+        await self.transaction.snapshot()  # so that both have the same
+        return await gather(
+            [
+                by_text(self.transaction, self.question.text, most, among),
+                self._by_meaning(k, among, most),
+            ]
+        )
+
+    async def _fused(self) -> dict[str, float]:
+        words, meaning = self.firsts = await self._by_both(self.k, self.question.among)
+        # A short list has every node with a word of the question, so the next would score 0.
+        by_words = stretch(words, 0 if len(words) < max(self.k, _CANDIDATES_MIN) else None)
+        by_meaning, unembedded = stretch(meaning), set[str]()
+        doubtful = [i for i, _ in words[: self.k] if i not in by_meaning] if meaning else []
+        async for nodes in self.transaction.stream(self.transaction.buffer.nodes, doubtful):
+            has_chunks = self.shelf.settings.active is not None
+            unembedded.update(
+                node.id
+                for node in nodes
+                if EMBEDDING not in node.record.properties and not (has_chunks and content_of(node))
+            )
+        return fuse(by_words, by_meaning, unembedded)
+
+    async def _by_graph(self, scores: dict[str, float]) -> list[Found]:
+        transaction, question = self.transaction, self.question
+        if not transaction.access.reach("edge:read"):
+            return [Found(i, score, path=(i,)) for i, score in ranked(scores)[: self.k]]
+        # Being named by the question counts as much as its words and its meaning together.
+        for document_ids in await self._named():
+            for node_id in await self._admitted(document_ids, scores, self.k):
+                scores[node_id] = scores.get(node_id, 0) + 1 / sqrt(len(document_ids))
+        best, words = max(scores.values(), default=0) or 1, names.spaced(question.text)
+        trails = await spread(
+            transaction,
+            {node_id: score / best for node_id, score in scores.items()},
+            question.seed_ids,
+            self._relevance,
+            lambda entity_id: f" {links.key_of(entity_id)} " in words,
+        )
+        in_order = (i for i, _ in ranked({i: trail.score for i, trail in trails.items()}))
+        hits = [trails[i] for i in await self._admitted(in_order, scores, self.k)]
+        return [Found(x.path[-1], x.score, "", x.path, x.edge_types) for x in hits]
+
+    async def _named(self) -> list[list[str]]:
+        """Return the documents of each title in the question that is not part of a longer one."""
+        text = self.question.text[:_NAMING_CHARACTERS]
+        spelled = names.find_names(text)
+        titles = await links.documents_about(
+            self.transaction, [*spelled, *names.phrases(names.spaced(text))]
+        )
+        return [
+            sorted(document_ids)
+            for key, document_ids in sorted(titles.items())
+            if not any(f" {key} " in f" {other} " for other in titles if other != key)
+        ]
+
+    async def _relevance(self, node_ids: Collection[str]) -> Mapping[str, float]:
+        """Return the mean of each node's scores, as shares of the best hits' scores."""
+        among = replace(self.question.among, within=self._within(node_ids))
+        shares = [
+            stretch(first[:1] + again, 0 if first[0][1] > 0 else first[-1][1])
+            for first, again in zip(self.firsts, await self._by_both(1, among), strict=True)
+            if first
+        ]
+        return {
+            i: sum(min(max(x.get(i, 0), 0), 1) for x in shares) / (len(shares) or 1)
+            for i in node_ids
+        }
+
+    def _within(self, node_ids: Iterable[str]) -> list[str]:
+        if (within := self.question.among.within) is None:
+            return list(node_ids)
+        return list(filter(set(within).__contains__, node_ids))
+
+    async def _admitted(
+        self, node_ids: Iterable[str], known: Collection[str], most: int
+    ) -> list[str]:
+        """Return the first `most` that may be hits, as those in `known` may."""
+        transaction, pending = self.transaction, self._within(node_ids)
+        admits, admitted = compile_filter(self.question.among.whole_filter).admits, list[str]()
+        while pending and len(admitted) < most:
+            size = max(most - len(admitted), _NODES_PER_READ)
+            some, pending = pending[:size], pending[size:]
+            nodes = await transaction.get_many(
+                transaction.buffer.nodes, [i for i in some if i not in known]
+            )
+            admitted += (i for i in some if i in known or (i in nodes and admits(nodes[i].record)))
+        return admitted[:most]
+
+
+async def _with_passages(router: Router, search: _Search, hits: list[Found]) -> list[Found]:
+    transaction, shelf, question = search.transaction, search.shelf, search.question
+    words = "" if question.mode == SEARCH_MODE_VECTOR else question.text
+    size = (shelf.settings.active or shelf.settings).chunk_size
+
+    def quote(texts: dict[str, str]) -> dict[str, str]:
+        return {i: best_passage(x, words, size, shelf.best_spans.get(i)) for i, x in texts.items()}
+
+    passages: dict[str, str] = {}
+    async for nodes in transaction.stream(transaction.buffer.nodes, [x.node_id for x in hits]):
+        if texts := {node.id: content.text for node in nodes if (content := content_of(node))}:
+            passages |= await router.host.offload(partial(quote, texts))
+    return [replace(hit, passage=passages.get(hit.node_id, "")) for hit in hits]

@@ -28,10 +28,10 @@ from cairngraph.values import Properties
 from cairngraph_core.cluster.directory import Doubt
 from cairngraph_core.host import Host
 from cairngraph_core.model.records import encode
-from cairngraph_core.model.slots import ID_SEED_BYTES, shard_of
+from cairngraph_core.model.slots import ID_SEED_BYTES, shard_of, slot_of
 from cairngraph_core.tasks import Backoff
 from cairngraph_core.telemetry.metrics import Count
-from cairngraph_router.access.grants import Access
+from cairngraph_router.access.grants import UNLIMITED, Access
 from cairngraph_router.access.guard import redact
 from cairngraph_router.routing.leases import change_lease
 from cairngraph_router.transactions.deleters import fill_deleters
@@ -63,6 +63,7 @@ class Committer:
         self._clock = host.clock
         self._backend = backend
         self._directory = backend.fanout.directory
+        self.on_commit: Callable[[Transaction], None] = lambda _: None
 
     async def run(self, request: Request, statement: Statement[T]) -> T:
         """Commit `statement` by itself, running it again for as long as it conflicts."""
@@ -101,6 +102,24 @@ class Committer:
                 f"request {request.key.request_id!r} was applied, and what it wrote has since been"
                 " purged, so its answer is gone"
             ) from None
+
+    async def run_own(
+        self,
+        graph: str,
+        work: Callable[[Transaction], Awaitable[T]],
+        access: Access = UNLIMITED,
+        agent_metadata: Properties | None = None,
+    ) -> T:
+        """Commit work that the router has set itself, and which no caller will send again."""
+
+        async def statement(transaction: Transaction, _: Properties) -> Answer[T]:
+            result = await work(transaction)
+            return lambda _: result
+
+        request_id = self._random.randbytes(16).hex()
+        key = RequestKey(tenant=graph, request_id=request_id, slot=slot_of(request_id))
+        request = Request(key, b"", agent_metadata or {}, Doubt(), access, repeatable=False)
+        return await self.run(request, statement)
 
     async def commit(self, request: Request, transaction: Transaction) -> int:
         """Commit an interactive transaction, which only its caller can run again."""
@@ -200,6 +219,8 @@ class Committer:
             verdict = (await self._directory.call_leader(call, request.doubt)).commit
             if verdict.refusal.kind == ConstraintViolation.kind:
                 complete_violation(verdict.refusal, schema, buffer.nodes, buffer.backfill)
+            if verdict.HasField("outcome"):
+                self.on_commit(transaction)
             if not verdict.HasField("later_schema"):
                 return verdict
             self._backend.learn(transaction.tenant, verdict.later_schema)

@@ -135,7 +135,7 @@ def _shown_step(transaction: Transaction, step: Step) -> Step | None:
     if not allowed:
         return step
     edge_types = tuple(name for name in step.edge_types or sorted(allowed) if name in allowed)
-    return Step(step.direction, edge_types) if edge_types else None
+    return Step(step.direction, edge_types, step.fan_max) if edge_types else None
 
 
 async def _every_shown_link(transaction: Transaction, step: Step) -> AsyncGenerator[list[Link]]:

@@ -425,7 +425,10 @@ class EdgeRange(_message.Message):
     NODE_IDS_FIELD_NUMBER: _builtins.int
     DIRECTION_FIELD_NUMBER: _builtins.int
     EDGE_TYPES_FIELD_NUMBER: _builtins.int
+    FAN_MAX_FIELD_NUMBER: _builtins.int
     direction: _graph_pb2.Direction.ValueType
+    fan_max: _builtins.int
+    """If not zero, a LinkPage leaves out a node's edges of one type and direction if it has more than this."""
     @_builtins.property
     def node_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Every edge of the shard if empty."""
@@ -440,10 +443,11 @@ class EdgeRange(_message.Message):
         node_ids: _abc.Iterable[_builtins.str] | None = ...,
         direction: _graph_pb2.Direction.ValueType = ...,
         edge_types: _abc.Iterable[_builtins.str] | None = ...,
+        fan_max: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["direction", b"direction", "edge_types", b"edge_types", "node_ids", b"node_ids"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["direction", b"direction", "edge_types", b"edge_types", "fan_max", b"fan_max", "node_ids", b"node_ids"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

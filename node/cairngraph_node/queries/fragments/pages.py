@@ -13,6 +13,7 @@ from cairngraph.internal.v1.log_pb2 import EdgeRange
 from cairngraph.internal.v1.node_service_pb2 import Selection
 from cairngraph.v1.graph_pb2 import DIRECTION_BOTH, Filter
 from cairngraph_node.graph.arrays import Mask, Numbers
+from cairngraph_node.graph.edges import Rows
 from cairngraph_node.queries.selection import Selector
 from cairngraph_node.queries.view import View
 from cairngraph_node.shard import keys
@@ -44,6 +45,8 @@ def link_page(view: View, wanted: EdgeRange, cursor: int) -> FragmentResult:
     for places, far_end in edges.around(nodes.find_all(wanted.node_ids), wanted.direction):
         rows = edges.rows.take(places)
         followed = edges.alive(rows, view.timestamp, wanted.edge_types)
+        if wanted.fan_max and len(rows) > wanted.fan_max:
+            followed[followed] = _fans(rows[followed], far_end) <= wanted.fan_max
         if far_end == "target":
             outbound_count = int(np.count_nonzero(followed))
         elif wanted.direction == DIRECTION_BOTH:
@@ -62,6 +65,16 @@ def link_page(view: View, wanted: EdgeRange, cursor: int) -> FragmentResult:
         outbound_count=turn,
     )
     return FragmentResult(links=page, next_cursor=next_cursor)
+
+
+def _fans(rows: Rows, far_end: str) -> Numbers:
+    """Return, for each row, how many have its type and its near end."""
+    near_ends = rows["source" if far_end == "target" else "target"].astype(np.int64)
+    _, kinds, counts = np.unique(
+        near_ends << 32 | rows["type"], return_inverse=True, return_counts=True
+    )
+    fans: Numbers = counts[kinds]
+    return fans
 
 
 def cut(positions: Numbers, cursor: int, size: int) -> tuple[Mask, int]:

@@ -1,0 +1,108 @@
+"""Ranks by vectors, which a node has in its `embedding` or, as a document, in its chunks."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from cairngraph.errors import InvalidArgument
+from cairngraph_core.model.embeddings import EMBEDDING, QUERY, Floats, spaces_in
+from cairngraph_router.documents.content import DOCUMENT
+from cairngraph_router.documents.nearest import Shelf
+from cairngraph_router.documents.settings import tenant_embedder
+from cairngraph_router.router import Router
+from cairngraph_router.routing.snapshot import Ranking
+from cairngraph_router.search.fusion import ranked
+from cairngraph_router.search.ranking import Among, by_vector, by_vectors
+from cairngraph_router.transactions.schema import read_schema
+from cairngraph_router.transactions.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Meaning:
+    """The vector of one question."""
+
+    transaction: Transaction
+    shelf: Shelf
+    query: Floats
+    in_nodes: bool  # whether to search the nodes' own embeddings too
+
+    @classmethod
+    async def of_vector(
+        cls, transaction: Transaction, shelf: Shelf, query: Floats, among: Among
+    ) -> Self:
+        in_nodes = not shelf.fits(query) or len(query) in await _dimensions(transaction, among)
+        if space := shelf.settings.active:
+            is_lost = not shelf.fits(query) and not await _dimensions(transaction, among)
+            if is_lost and (not among.labels or DOCUMENT in among.labels):
+                raise InvalidArgument(
+                    f"the query has {len(query)} dimensions, but the documents were embedded by"
+                    f" {space.model!r}, with {space.dimension}",
+                    field=QUERY,
+                )
+        return cls(transaction, shelf, query, in_nodes)
+
+    @classmethod
+    async def of_text(
+        cls,
+        router: Router,
+        transaction: Transaction,
+        shelf: Shelf,
+        text: str,
+        among: Among,
+        *,
+        must_fit: bool,
+    ) -> Self | None:
+        """Return None if nothing can be compared with the text. If that is plain, load nothing.
+
+        With `must_fit`, it is an error if there are embeddings but none of the model's size.
+        """
+        settings, dimensions = shelf.settings, await _dimensions(transaction, among)
+        provider = router.models.embedding.get(model := settings.model(router.embedders))
+        may_fit = dimensions and (not provider or provider.dimensions in (None, *dimensions))
+        if text.strip() and (settings.active or may_fit):
+            embedder = await tenant_embedder(router.embedders, settings)
+            (query,) = await embedder.embed([text], as_queries=True)
+            if (in_nodes := len(query) in dimensions) or settings.active:
+                return cls(transaction, shelf, query, in_nodes) if query.any() else None
+        if must_fit and dimensions:
+            raise InvalidArgument(
+                f"the stored embeddings are not of the size that {model!r} gives; pass a {QUERY}"
+                " from the model that made them",
+                field=QUERY,
+            )
+        return None
+
+    async def rank(self, k: int, among: Among, most: int = 0) -> Ranking:
+        """Return the best `k` if there are so many, and up to `most` if they are at hand."""
+        most = max(k, most)
+        nodes = await by_vector(self.transaction, self.query, most, among) if self.in_nodes else []
+        return _merged(nodes, await self.shelf.nearest(self.query, k, among, most), most)
+
+
+async def by_vectors_and_chunks(
+    router: Router, transaction: Transaction, queries: Floats, k: int, among: Among, property: str
+) -> list[Ranking]:
+    """As `by_vectors`, with the documents whose chunks the queries fit."""
+    if property == EMBEDDING and (not among.labels or DOCUMENT in among.labels):
+        shelf = await Shelf.open(router, transaction)
+        if shelf.settings.active:
+            first = await Meaning.of_vector(transaction, shelf, queries[0], among)
+            if shelf.fits(queries[0]):
+                return [await replace(first, query=query).rank(k, among) for query in queries]
+    return await by_vectors(transaction, queries, k, among, property)
+
+
+async def _dimensions(transaction: Transaction, among: Among) -> set[int]:
+    """Return the sizes of the embeddings that nodes have."""
+    sizes = {
+        x.label: x.dimension
+        for x in spaces_in(await read_schema(transaction))
+        if x.property == EMBEDDING
+    }
+    sizes |= transaction.buffer.dimensions
+    return {size for label, size in sizes.items() if not among.labels or label in among.labels}
+
+
+def _merged(nodes: Ranking, documents: Ranking, most: int) -> Ranking:
+    if not nodes or not documents:
+        return nodes or documents
+    return ranked(dict(sorted(nodes + documents, key=lambda hit: hit[1])))[:most]

@@ -1,0 +1,148 @@
+"""Spreads the scores of the best hits along edges.
+
+It is a personalised PageRank cut down to what a question needs: a few steps from a few nodes, by a
+walker who prefers what bears on the question. A node's score is that of the best single way to it,
+and not the sum of all ways. So a hub gains nothing by being one, and a path explains its score.
+
+    an edge's strength = sqrt(1 / edges like it at the node that it leaves)
+    its promise        = strength * (1 + relevance of the node that it reaches) / 2
+    the score there    = score here * 0.85 * promise / sqrt(best promise from here)
+
+A `NamedEntity` is passed through within one step, and is never a hit. A way out of it that is only
+a mention counts half as much as one to the document that is about it.
+"""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+from itertools import islice
+from math import sqrt
+from typing import Final, NamedTuple, TypeAlias
+
+from cairngraph.limits import SPREAD_MAX_FAN, SPREAD_MAX_MENTIONS
+from cairngraph.v1.graph_pb2 import DIRECTION_BOTH
+from cairngraph_router.documents.links import ABOUT, ENTITY_ID_PREFIX
+from cairngraph_router.routing.snapshot import Link, Step
+from cairngraph_router.search.fusion import ranked
+from cairngraph_router.transactions import queries
+from cairngraph_router.transactions.transaction import Transaction
+
+# Says, from 0 to 1, how far each of some nodes bears on the question. It may leave out zeros.
+Relevance: TypeAlias = Callable[[Collection[str]], Awaitable[Mapping[str, float]]]
+
+_STEPS: Final = 2
+_STARTS: Final = 10  # the best nodes, from which each step is taken
+_DAMPING: Final = 0.85  # PageRank's
+_MENTION_WEIGHT: Final = 0.5
+_WAYS_PER_NODE: Final = 256  # the strongest
+_ENTITIES_PER_STEP: Final = 1024
+_LINKS_PER_READ: Final = 100_000
+
+
+@dataclass(frozen=True, slots=True)
+class Trail:
+    score: float
+    path: tuple[str, ...]
+    edge_types: tuple[str, ...] = ()
+
+
+class _Way(NamedTuple):
+    """One step, as the nodes that it adds to a path and the edges that lead to them."""
+
+    strength: float
+    path: tuple[str, ...]
+    edge_types: tuple[str, ...]
+
+
+async def spread(
+    transaction: Transaction,
+    scores: Mapping[str, float],
+    seed_ids: Iterable[str],
+    relevance: Relevance,
+    is_asked_about: Callable[[str], bool],
+) -> dict[str, Trail]:
+    """Return the best way to each node of `scores`, and to each that edges lead to.
+
+    An entity that the question `is_asked_about` is not passed: words find what has its name.
+    """
+    trails = {node_id: Trail(score, (node_id,)) for node_id, score in scores.items()}
+    starts = {node_id: Trail(1, (node_id,)) for node_id in seed_ids}
+    for node_id, _ in ranked(scores)[:_STARTS]:
+        starts.setdefault(node_id, trails[node_id])
+    for _ in range(_STEPS):
+        ways = await _ways_from(transaction, list(starts), is_asked_about)
+        if not (reached := {way.path[-1]: None for some in ways.values() for way in some}):
+            break
+        bearing, raised = await relevance(reached), dict[str, float]()
+        for start_id, start in starts.items():
+            for trail in _follow(start, ways[start_id], bearing):
+                known = trails.get(node_id := trail.path[-1])
+                if known is None or trail.score > known.score:
+                    trails[node_id], raised[node_id] = trail, trail.score
+        starts = {node_id: trails[node_id] for node_id, _ in ranked(raised)[:_STARTS]}
+    return trails
+
+
+def _follow(start: Trail, ways: list[_Way], bearing: Mapping[str, float]) -> Iterable[Trail]:
+    onward = [way for way in ways if set(start.path).isdisjoint(way.path)]
+    promises = [way.strength * (1 + bearing.get(way.path[-1], 0)) / 2 for way in onward]
+    share = start.score * _DAMPING / sqrt(max(promises, default=1))
+    for way, promise in zip(onward, promises, strict=True):
+        yield Trail(share * promise, start.path + way.path, start.edge_types + way.edge_types)
+
+
+async def _ways_from(
+    transaction: Transaction, start_ids: list[str], is_asked_about: Callable[[str], bool]
+) -> dict[str, list[_Way]]:
+    near = await _links_at(transaction, start_ids, SPREAD_MAX_FAN)
+    entities = dict.fromkeys(
+        far_id
+        for start_id in start_ids
+        for far_id in sorted(link.far_id for link in near[start_id])
+        if far_id.startswith(ENTITY_ID_PREFIX) and not is_asked_about(far_id)
+    )
+    passed = list(islice(entities, _ENTITIES_PER_STEP))
+    beyond = await _links_at(transaction, passed, SPREAD_MAX_MENTIONS)
+    exits = {entity_id: list(_exits(links)) for entity_id, links in beyond.items()}
+    ways = {}
+    for start_id in start_ids:
+        fans, found = Counter(map(_kind, near[start_id])), list[_Way]()
+        for link in near[start_id]:
+            far_id, edge_type = link.far_id, link.edge_type
+            if not far_id.startswith(ENTITY_ID_PREFIX):
+                found.append(_Way(1 / sqrt(fans[_kind(link)]), (far_id,), (edge_type,)))
+            for strength, out in exits.get(far_id, ()):
+                found.append(_Way(strength, (far_id, out.far_id), (edge_type, out.edge_type)))
+        best = {way.path[-1]: way for way in sorted(found) if way.path[-1] != start_id}
+        ways[start_id] = heapq.nlargest(_WAYS_PER_NODE, best.values())
+    return ways
+
+
+def _exits(links: list[Link]) -> Iterable[tuple[float, Link]]:
+    """Yield the ways out of an entity, each with its strength."""
+    subjects = sum(link.edge_type == ABOUT for link in links)
+    for link in links:
+        if link.edge_type == ABOUT:
+            yield 1 / sqrt(subjects), link
+        elif not link.far_id.startswith(ENTITY_ID_PREFIX):
+            yield sqrt(_MENTION_WEIGHT / max(1, len(links) - 1)), link
+
+
+def _kind(link: Link) -> tuple[str, bool]:
+    return link.edge_type, link.start_id == link.source_id
+
+
+async def _links_at(
+    transaction: Transaction, node_ids: list[str], fan_max: int
+) -> dict[str, list[Link]]:
+    found, count = defaultdict[str, list[Link]](list), 0
+    step = Step(DIRECTION_BOTH, fan_max=fan_max)
+    async with aclosing(queries.expand(transaction, node_ids, step)) as batches:
+        async for links in batches:
+            for link in links:
+                found[link.start_id].append(link)
+            if (count := count + len(links)) >= _LINKS_PER_READ:
+                break
+    return found

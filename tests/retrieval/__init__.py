@@ -1,0 +1,1 @@
+"""Documents, embeddings and the search that spreads along edges."""
