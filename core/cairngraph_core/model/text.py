@@ -7,7 +7,7 @@ is not part of a word only parts words.
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Final
 
@@ -23,10 +23,11 @@ LANGUAGES: Final = frozenset((*Stemmer.algorithms(), UNSTEMMED))
 _UNSPACED: Final = "\u0e01-\u0eff\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af"
 _INDIC: Final = "\u0900-\u0963\u0966-\u0dff"  # whose vowel signs are not `\w`
 _ASCII_WORD: Final = re.compile(r"[a-z0-9]{1,128}")
-_WORD: Final = re.compile(rf"(?:[^\W_]|[{_INDIC}]){{1,128}}")
+_WORD: Final = re.compile(rf"[\w{_INDIC}]{{1,128}}")
 _UNSPACED_RUN: Final = re.compile(f"[{_UNSPACED}]+")
 _ACCENTS: Final = re.compile("[\u0300-\u036f]")
 _UNWRITTEN: Final = re.compile("[\u00ad\u0591-\u05bd\u05bf\u05c1\u05c2\u064b-\u0652]")  # by most
+_REMEMBERED_WORDS_MAX: Final = 30_000
 _STOP_WORDS_TEXT: Final = """
     a an and are as at be been but by did do does for from had has have he her his how i if in into
     is it its me my no not of on or our s she such t than that the their them then there these they
@@ -44,7 +45,7 @@ def strings_in(value: Value) -> Iterator[str]:
 
 
 def count_terms(text: str, language: str = ENGLISH) -> Counter[str]:
-    return Counter(_terms(_words(text), language))
+    return Counter(map(_terms_of(language).__getitem__, _words(text)))
 
 
 def query_terms(text: str, language: str = ENGLISH) -> list[str]:
@@ -52,7 +53,7 @@ def query_terms(text: str, language: str = ENGLISH) -> list[str]:
     words = _words(text)
     if language == ENGLISH:
         words = [word for word in words if word not in _STOP_WORDS] or words
-    return sorted(set(_terms(words, language)))
+    return sorted({_terms_of(language)[word] for word in words})
 
 
 def _words(text: str) -> list[str]:
@@ -60,28 +61,34 @@ def _words(text: str) -> list[str]:
         return _ASCII_WORD.findall(text.lower())
     text = _UNWRITTEN.sub("", unicodedata.normalize("NFKC", text).casefold())
     text = _ACCENTS.sub("", unicodedata.normalize("NFC", text))  # any that no letter took up
-    words = _WORD.findall(_UNSPACED_RUN.sub(" ", text))
+    words = _WORD.findall(_UNSPACED_RUN.sub(" ", text).replace("_", " "))
     for run in _UNSPACED_RUN.findall(text):
         words += run
         words += map(str.__add__, run, run[1:])
     return words
 
 
-def _terms(words: list[str], language: str) -> Iterable[str]:
-    """Terms of different languages never match. Accents are ignored, but by a stemmer's rules."""
-    if language == ENGLISH:
-        return _stemmer(language)(_without_accents(words))
-    stems = words if language == UNSTEMMED else _stemmer(language)(words)
-    return map(f"{language}:".__add__, _without_accents(stems))
+class _Terms(dict[str, str]):
+    """The term for each word of a language. Those of different languages never match."""
+
+    def __init__(self, language: str) -> None:
+        self._language = language
+        self._stem = str if language == UNSTEMMED else Stemmer.Stemmer(language, 0).stemWord
+
+    def __missing__(self, word: str) -> str:
+        if len(self) >= _REMEMBERED_WORDS_MAX:
+            self.clear()
+        term: str
+        if self._language == ENGLISH:
+            term = self._stem(_without_accents(word))
+        else:  # whose stemmer may need them
+            term = f"{self._language}:{_without_accents(self._stem(word))}"
+        self[word] = term
+        return term
 
 
-def _without_accents(words: list[str]) -> list[str]:
-    if (joined := " ".join(words)).isascii():
-        return words
-    return _ACCENTS.sub("", unicodedata.normalize("NFD", joined)).split()
+_terms_of: Final = cache(_Terms)
 
 
-@cache
-def _stemmer(language: str) -> Callable[[list[str]], list[str]]:
-    stem: Callable[[list[str]], list[str]] = Stemmer.Stemmer(language).stemWords
-    return stem
+def _without_accents(word: str) -> str:
+    return word if word.isascii() else _ACCENTS.sub("", unicodedata.normalize("NFD", word))
