@@ -1,13 +1,14 @@
 """Making vector and text indexes, and listing and dropping those of every kind."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import Final, TypeVar
 
 import numpy as np
 
-from cairngraph.errors import FailedPrecondition, InvalidArgument, PermissionDenied
+from cairngraph.errors import CairnGraphError, FailedPrecondition, InvalidArgument, PermissionDenied
 from cairngraph.internal.v1.state_pb2 import Schema, TextIndex, VectorIndex
 from cairngraph.limits import INDEX_MAX_PROPERTIES, VECTOR_MAX_DIMENSION
 from cairngraph.v1 import search_service_pb2 as pb
@@ -25,6 +26,8 @@ from cairngraph_router.transactions.schema import read_schema, remove_index
 from cairngraph_router.transactions.transaction import Transaction
 
 T = TypeVar("T")
+
+_FILL_MAX_SECONDS: Final = 10
 
 
 async def create_vector_index(
@@ -50,9 +53,8 @@ async def create_vector_index(
         search_indexes.add_vector_index, wanted=wanted, if_not_exists=request.if_not_exists
     )
     index = await _change(context, request, add, Space.of(wanted))
-    with suppress(FailedPrecondition, InvalidArgument):  # it may be gone again
-        anything = np.ones(wanted.dimension, np.float32)
-        await by_vector(_reader(context), anything, 1, Among((label,)), name)
+    anything = np.ones(wanted.dimension, np.float32)
+    await _fill(context, lambda reader: by_vector(reader, anything, 1, Among((label,)), name))
     return pb.CreateVectorIndexResponse(index=index)
 
 
@@ -78,7 +80,7 @@ async def create_text_index(
     )
     add = partial(search_indexes.add_text_index, wanted=wanted, if_not_exists=request.if_not_exists)
     index = await _change(context, request, add)
-    await by_text(_reader(context), "", 1, Among((label,)))
+    await _fill(context, lambda reader: by_text(reader, "", 1, Among((label,))))
     return pb.CreateTextIndexResponse(index=index)
 
 
@@ -116,9 +118,11 @@ def _name(request: pb.CreateVectorIndexRequest | pb.CreateTextIndexRequest, *par
     return search_indexes.made_up_name(*parts)
 
 
-def _reader(context: Context) -> Transaction:
-    """A search of a new index has the servers that answer fill it, before it is needed."""
-    return Transaction(context.router.backend, context.tenant)
+async def _fill(context: Context, search: Callable[[Transaction], Awaitable[object]]) -> None:
+    """Search a new index, so that servers fill it before it is needed. It exists either way."""
+    with suppress(CairnGraphError, TimeoutError):
+        async with asyncio.timeout(_FILL_MAX_SECONDS):
+            await search(Transaction(context.router.backend, context.tenant))
 
 
 async def _change(
