@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 
 from cairngraph import AsyncGraphEngine, GraphEngine, Index, errors
+from cairngraph.journey import JourneyEngine, StageSpec
 from cairngraph.limits import SEARCH_TEXT_MAX_BYTES
 
 WORDS = [f"w{number}" for number in range(60)]
@@ -115,6 +116,19 @@ def test_a_text_index_chooses_the_properties_and_the_language(engine):
     assert engine.query("DROP INDEX Brief_text").statistics.indexes_removed == 1
     assert ids(engine.fulltext_search("muller")) == ["de", "en"]
     assert engine.list_indexes() == []
+
+
+def test_the_records_of_journeys_are_found_only_when_asked_for(engine):
+    engine.add_node("note", properties={"text": "a refund"})
+    alone, journeys = scores(engine, "refund"), JourneyEngine(engine)
+    stages = [StageSpec(name="open", allowed_transitions=["done"]), StageSpec(name="done")]
+    journeys.define_journey("refund", stages)
+    started = journeys.start("refund").instance_id
+    assert scores(engine, "refund") == alone
+    assert ids(engine.fulltext_search("refund", "JourneyInstance")) == [started]
+    assert ids(engine.fulltext_search("refund", filters={"node_type": "JourneyInstance"})) == [
+        started
+    ]
 
 
 def test_a_transaction_conflicts_with_a_write_that_its_search_would_have_found(engine):

@@ -113,6 +113,10 @@ class NodeTable:
             self._label_masks[labels] = np.array([False, *tests])
         return self._label_masks[labels]
 
+    def sets_with_any(self, labels: frozenset[str]) -> Mask:
+        """As `sets_with`, but whether it has at least one of them."""
+        return ~np.array([True, *map(labels.isdisjoint, self._label_sets)])
+
     def with_labels(self, labels: tuple[str, ...]) -> Numbers:
         return self.sets_with(labels).take(self.label_set[: self.size]).nonzero()[0]
 

@@ -4,6 +4,7 @@ A node is *settled* if the view sees its latest version, which is the one that t
 The rest have changed since, and are looked up in the store.
 """
 
+from collections.abc import Callable
 from itertools import product
 from typing import Final
 
@@ -59,8 +60,20 @@ def in_view(view: View, numbers: Numbers) -> Numbers:
 
 async def have_labels(view: View, numbers: Numbers, labels: tuple[str, ...]) -> Mask:
     """Mark the nodes that exist and have all of `labels`."""
+    return await _judge(view, numbers, view.graph.nodes.sets_with(labels), set(labels).issubset)
+
+
+async def have_any_label(view: View, numbers: Numbers, labels: frozenset[str]) -> Mask:
+    sets = view.graph.nodes.sets_with_any(labels)
+    return await _judge(view, numbers, sets, lambda own: not labels.isdisjoint(own))
+
+
+async def _judge(
+    view: View, numbers: Numbers, sets: Mask, passes: Callable[[tuple[str, ...]], bool]
+) -> Mask:
+    """Mark the nodes that exist and whose labels pass, as `sets` says of each set of labels."""
     nodes = view.graph.nodes
-    mask: Mask = nodes.sets_with(labels).take(nodes.label_set.take(numbers))
+    mask: Mask = sets.take(nodes.label_set.take(numbers))
     if nodes.last_changed_at <= view.timestamp:
         return mask
     places = (nodes.changed_at.take(numbers) > view.timestamp).nonzero()[0]
@@ -68,7 +81,7 @@ async def have_labels(view: View, numbers: Numbers, labels: tuple[str, ...]) -> 
         return mask
     changed, repeats = np.unique(numbers[places], return_inverse=True)
     answers = [
-        node is not None and all(label in node.labels for label in labels)
+        node is not None and passes(node.labels)
         async for some in view.in_slices(changed.tolist())
         for node in map(view.node_at, some)
     ]

@@ -25,6 +25,7 @@ from cairngraph_node.graph.indexes import Equalities
 from cairngraph_node.graph.values import FLOAT, INTEGER, NULL, OBJECT, Values, kind_of
 from cairngraph_node.queries.nodes import (
     find_nodes,
+    have_any_label,
     have_labels,
     in_view,
     settled_among,
@@ -129,6 +130,9 @@ class Selector:
                     mask[mask.copy()] = await self._test(term, numbers[mask])
                 return mask
             case AnyOf(terms):
+                labels = [term.label for term in terms if isinstance(term, HasLabel)]
+                if len(labels) == len(terms):
+                    return await have_any_label(self._view, numbers, frozenset(labels))
                 return ~await self._test(AllOf(tuple(map(Not, terms))), numbers)
             case _:
                 masks = [np.zeros(0, bool)]

@@ -18,6 +18,7 @@ from cairngraph.internal.v1.text_pb2 import OwnNode, TextStatistics
 from cairngraph.limits import SEARCH_MAX_HITS, SEARCH_TEXT_MAX_BYTES
 from cairngraph.v1.graph_pb2 import Filter, FilterList
 from cairngraph.v1.search_service_pb2 import METRIC_COSINE
+from cairngraph_core.model import journeys
 from cairngraph_core.model.embeddings import (
     EMBEDDING,
     QUERY,
@@ -27,7 +28,7 @@ from cairngraph_core.model.embeddings import (
     similarities,
     spaces_in,
 )
-from cairngraph_core.model.filters import compile_filter
+from cairngraph_core.model.filters import HasLabel, compile_filter, required_terms
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_router.routing.entities import Version
 from cairngraph_router.routing.snapshot import Ranking, merge_rankings
@@ -71,7 +72,7 @@ async def by_text(transaction: Transaction, text: str, k: int, among: Among) -> 
     """Rank by BM25. Its statistics are those of `among.labels`, which no filter changes."""
     if transaction.is_as_of:
         raise InvalidArgument("a search of text reads only the present, not as_of", field="as_of")
-    covered, own = select(transaction, among.label_filter)
+    covered, own = select(transaction, _covered(among))
     request = SearchTextRequest(text=check_text(text), k=k, covered=covered)
     if among.is_nothing or not k:
         return []
@@ -88,6 +89,14 @@ async def by_text(transaction: Transaction, text: str, k: int, among: Among) -> 
         replies = await snapshot.ask_text_indexes(Call(search_text=request), own_nodes)
     rankings = [zip(x.search_text.ids, x.search_text.scores, strict=True) for x in replies]
     return list(islice(heapq.merge(*rankings, key=lambda hit: (-hit[1], hit[0])), k))
+
+
+def _covered(among: Among) -> Filter:
+    """The records of journeys are many and full of names, so they must be asked for by label."""
+    terms = required_terms(compile_filter(among.filter))
+    if among.labels or any(isinstance(x, HasLabel) and x.label in journeys.LABELS for x in terms):
+        return among.label_filter
+    return journeys.NOT_A_RECORD
 
 
 def _add(total: TextStatistics, part: TextStatistics) -> None:
