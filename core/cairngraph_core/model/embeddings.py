@@ -4,6 +4,7 @@ The property `embedding` is indexed under each of its node's labels without bein
 """
 
 from collections.abc import Collection, Iterable
+from math import inf, sqrt
 from typing import Final, NamedTuple, TypeAlias
 
 import numpy as np
@@ -96,6 +97,8 @@ def components(embedding: Value, field: str = EMBEDDING) -> Floats:
 def unit(vectors: Floats, field: str = EMBEDDING) -> Floats:
     """Scale a vector, or each row of a matrix, to length 1."""
     wide = vectors.astype(np.float64)  # squares of float32 can overflow or vanish
+    if wide.size == wide.shape[-1] and 0 < (square := float(np.vdot(wide, wide))) < inf:
+        return (wide / sqrt(square)).astype(np.float32)  # one good vector, at a third of the cost
     lengths = np.sqrt(np.einsum("...i,...i", wide, wide))[..., None]
     if not lengths.all():
         raise InvalidArgument(f"{field} is all zeros, so it has no direction", field=field)
