@@ -19,6 +19,15 @@ def test_demo(tmp_path, flags):
     assert set(results[3].split(", ")) == {"payments", "invoicing", "checkout", "storefront"}
     assert "drain-pool" in results[4]
     assert results[6] == "healthy now, degraded as of the incident"
+    assert re.fullmatch(r"agent 1 claimed alert-\d, and was killed with SIGKILL .*", results[7])
+    assert re.fullmatch(r"each has one diagnosis; alert-\d got its own at attempt 2", results[9])
+    assert results[13:16] == [
+        "promote-replica, at 0.8, 0.2, 0.3: human_review",
+        "free-disk, at 0.9, 0.6, 0.7: rejected",
+        "rebuild-index, at 0.1, 0.3, 0.1: approved",
+    ]
+    assert results[16].startswith("the agent is refused")
+    assert results[17] == "the audit trail: vote, human_review, approved"
     if flags:
         assert "killed node" in output
         assert results[-1].endswith("0 lost, 0 duplicated")

@@ -1,4 +1,4 @@
-"""The demo's data: the services of a made-up shop, and the runbooks for when they break."""
+"""The demo's data: the services of a made-up shop, their alerts, and the runbooks for those."""
 
 import re
 import zlib
@@ -16,6 +16,12 @@ class Service(NamedTuple):
 class Runbook(NamedTuple):
     name: str
     covers: str
+    text: str
+
+
+class Alert(NamedTuple):
+    name: str
+    service: str
     text: str
 
 
@@ -40,6 +46,20 @@ RUNBOOKS: Final = (
     Runbook("renew-certificate", "storefront", "Certificate expired: renew and reload"),
     Runbook("replay-mail", "mail-queue", "Mail piles up: replay the dead letters"),
 )
+
+ALERTS: Final = (
+    Alert("alert-1", "payments", "the primary refuses queries"),
+    Alert("alert-2", "stock", "disk is almost full"),
+    Alert("alert-3", "catalogue", "search results are stale"),
+)
+
+ASSESSORS: Final = ("data", "uptime", "security")
+_RISKS: Final = {"promote-replica": (0.8, 0.2, 0.3), "free-disk": (0.9, 0.6, 0.7)}
+
+
+def risk_of(runbook: str, assessor: str) -> float:
+    """Look up a risk. It stands in for a model's judgement."""
+    return _RISKS.get(runbook, (0.1, 0.3, 0.1))[ASSESSORS.index(assessor)]
 
 
 def embed(text: str) -> list[float]:

@@ -11,6 +11,7 @@ from typing import Final
 from cairngraph import GraphEngine, embedded
 from cairngraph_ops.demo.failover import survive_a_kill
 from cairngraph_ops.demo.narrator import Narrator
+from cairngraph_ops.demo.patterns import show_patterns
 from cairngraph_ops.demo.tour import take_tour
 from cairngraph_ops.local.launch import launch_cluster
 from cairngraph_ops.process.installation import require_raft_binding
@@ -26,6 +27,7 @@ def on_embedded_server() -> None:
         try:
             with GraphEngine(data) as engine:
                 take_tour(engine, narrator)
+                show_patterns(engine, data, narrator)
         finally:
             _stop_embedded_server(Path(data))
     narrator.say("\nDone, and deleted. `cairngraph demo --cluster` does this on three nodes.")
@@ -42,6 +44,7 @@ def on_cluster() -> None:
     ):
         narrator.say(f'engine = GraphEngine("{cluster.target}")')
         take_tour(engine, narrator)
+        show_patterns(engine, cluster.target, narrator)
         survive_a_kill(engine, narrator)
     narrator.say("\nDone: nothing was lost. The cluster is stopped and deleted.")
 
