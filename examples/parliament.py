@@ -59,7 +59,7 @@ def main(target: str = "./data") -> None:
                 engine.add_node(supplier, ["Supplier"], findings)
                 vote(agents, supplier)
 
-            for task in sorted(officer.list_hitl(), key=lambda task: task.created_at):
+            for task in officer.list_hitl():
                 print(f"a human is asked about {task.entity_id}: {task.reason}")
                 try:
                     agents.resolve_hitl(task.task_id, "approve", "approved")

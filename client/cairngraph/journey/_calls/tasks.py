@@ -33,7 +33,10 @@ def list_hitl(
     page_token: str | None = None,
     timeout_seconds: float | None = None,
 ) -> Steps[Page[HITLTask]]:
-    """Return the open tasks, or those of some `status`: all of them, or the next `limit`."""
+    """Return the open tasks, or those of some `status`: all of them, or the next `limit` by id.
+
+    What it returns is in order of age, the oldest first.
+    """
 
     def take(reply: Reply) -> tuple[list[HITLTask], str]:
         page = reply.list_hitl_tasks
@@ -45,7 +48,9 @@ def list_hitl(
     fill_text(request, page_token=page_token)
     for each in arguments.names(status, "status"):
         request.statuses.append(code(HitlTaskStatus, each, "status"))
-    return pages(scope, call, request, take, limit, None, timeout_seconds)
+    found = yield from pages(scope, call, request, take, limit, None, timeout_seconds)
+    found.sort(key=lambda task: task.created_at)
+    return found
 
 
 def get_hitl(
