@@ -2,8 +2,8 @@
 
     python examples/attention.py [DIRECTORY or grpc://host:port]
 
-Notes on two subjects cite each other. A question goes to one community, is searched for around its
-most cited note, and is written back with weighted edges to its evidence.
+Notes on two subjects cite each other. A question goes to one community, is answered from the notes
+there that are both relevant and central, and is written back with edges to its evidence.
 """
 
 import re
@@ -39,24 +39,12 @@ def write_answer(question: str, evidence: list[Node]) -> str:
 
 
 def answer(engine: GraphEngine, question: str) -> str:
-    query = embed(question)
+    # One call finds the question's community, ranks it by PageRank, and searches only there.
+    found = engine.attend(query_embedding=embed(question), k=2, label="Note", edge_type="CITES")
+    print("evidence:", ", ".join(hit.node_id for hit in found.hits))
 
-    # Go to the community of the nearest note, and start from the note that it relies on most.
-    (nearest,) = engine.vector_search(query, k=1, label="Note")
-    communities = engine.detect_communities(filters={"node_type": "Note"})
-    community = next(each for each in communities if nearest.node_id in each.nodes)
-    ranks = engine.pagerank(nodes=community.nodes).scores
-    seed, _ = ranks[0]
-    hits = engine.graph_guided_search(seed, query, hops=2, k=2, label="Note", edge_type="CITES")
-    print(f"community: {', '.join(community.nodes)}")
-    print(f"evidence around {seed}: {', '.join(hit.node_id for hit in hits)}")
-
-    text = write_answer(question, [hit.node for hit in hits])
-    with engine.transaction() as tx:
-        properties = {"question": question, "answer": text, "confidence": hits[0].score}
-        inference = tx.add_node(node_type="Inference", properties=properties)
-        for hit in hits:
-            tx.add_edge(inference.node_id, hit.node_id, "DERIVED_FROM", {"weight": hit.score})
+    text = write_answer(question, [hit.node for hit in found.hits])
+    engine.record_inference(question, text, found.hits)  # with a weighted edge to each hit
     return text
 
 
@@ -67,8 +55,10 @@ def main(target: str = "./data") -> None:
             for other in cited:
                 engine.add_edge(note, other, "CITES")
 
-        # The note on the valve shares two words with this, but is in the other community.
-        print("answer:", answer(engine, "Can a supplier end its contract on a change of control?"))
+        question = "Can a supplier end its contract on a change of control?"
+        alike = engine.vector_search(embed(question), k=2, label="Note")
+        print("by similarity alone:", ", ".join(hit.node_id for hit in alike))
+        print("answer:", answer(engine, question))
         sources = engine.query("MATCH (:Inference)-[d:DERIVED_FROM]->() RETURN count(d) AS count")
         print(f"written back, with {sources[0]['count']} edges to its evidence")
 

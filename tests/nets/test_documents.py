@@ -142,6 +142,7 @@ def test_a_diagram_has_every_edge():
 @given(st.text(min_size=1))
 @example('"]\nclick s0 href "javascript:alert(1)"')
 @example("<img src=x> `**a**` _b_ #35; %%{init: {}}%% fa:fa-car $$x$$")
+@example("direction TB")
 @example("1e3")
 @example("<<")
 @example("a\x85b\u2028")
@@ -154,4 +155,5 @@ def test_any_text_stays_text(text):
         rf'flowchart TD\n +s0\["{label}"\]\n +start\S+ --> s0\n +s0 -->\|"{label}"\| s0\n',
         definition.to_mermaid(),
     )
+    assert "direction " not in drawn[0]
     assert re.sub(r"#(\d+);", lambda code: chr(int(code[1])), drawn[1]) == text

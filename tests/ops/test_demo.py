@@ -27,7 +27,7 @@ def test_demo(tmp_path, flags):
         "rebuild-index, at 0.1, 0.3, 0.1: approved",
     ]
     assert results[16].startswith("the agent is refused")
-    assert results[17] == "the audit trail: vote, human_review, approved"
+    assert results[17] == "the audit trail: vote to human_review, human_review to approved"
     if flags:
         assert "killed node" in output
         assert results[-1].endswith("0 lost, 0 duplicated")

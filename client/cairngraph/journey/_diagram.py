@@ -8,7 +8,8 @@ from cairngraph.journey._specs import StageSpec, Transition, spelt_out
 
 _LABEL_MAX_CHARACTERS: Final = 60
 # All but letters, digits, spaces, and a hyphen or underscore inside a word: labels are Markdown.
-_SPECIAL: Final = re.compile(r"[^\w -]|(?<![^\W_])[-_]|[-_](?![^\W_])")
+# And Mermaid obeys "direction TB" anywhere on a line, even in quotes.
+_SPECIAL: Final = re.compile(r"[^\w -]|(?<![^\W_])[-_]|[-_](?![^\W_])|(?<=direction) ")
 
 
 def draw(stages: Sequence[StageSpec]) -> str:

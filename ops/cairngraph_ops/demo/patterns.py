@@ -22,9 +22,10 @@ _DIAGNOSES: Final = """
            found.community AS community, found.seed AS seed, found.attempt AS attempt
     ORDER BY alert
 """
-_TRAIL: Final = (
-    "MATCH (:JourneyInstance {id: $id})-[r:ADVANCED_TO]->(s) RETURN s.name ORDER BY r.timestamp"
-)
+_TRAIL: Final = """
+    MATCH (:JourneyInstance {id: $id})-[r:ADVANCED_TO]->()
+    RETURN r.from_stage + " to " + r.to_stage AS move ORDER BY r.timestamp
+"""
 
 
 def show_patterns(engine: GraphEngine, target: str, narrator: Narrator) -> None:
@@ -116,4 +117,4 @@ def _gate(officer: JourneyEngine, assessors: JourneyEngine, narrator: Narrator) 
             raise errors.Internal("An agent has left a human gate")
         officer.resolve_hitl(task.task_id, "approve", "approved", actor="on-call engineer")
         trail = officer.engine.query(_TRAIL, {"id": task.instance_id})
-        narrator.result(f"the audit trail: {', '.join(row['s.name'] for row in trail)}")
+        narrator.result(f"the audit trail: {', '.join(row['move'] for row in trail)}")
