@@ -286,13 +286,13 @@ def test_a_worker_retries_renews_and_writes_only_with_an_accepted_output(engine,
             je.update_state(step.instance_id, step_state={"so_far": 1}, step=step)
             raise ValueError("not yet")
         if step.attempt == 3:
-            time.sleep(3.5)  # longer than its lease
+            time.sleep(4.5)  # longer than its lease
         return StepResult(
             {"total": 3} if step.attempt == 3 else {},
             writes=lambda tx: tx.add_node(properties={"receipt": step.attempt}),
         )
 
-    assert je.work({"sum": handle}, lease_seconds=3, until_idle=True) == 3
+    assert je.work({"sum": handle}, lease_seconds=4, until_idle=True) == 3
     assert seen[:2] == [(1, {}, None), (2, {"so_far": 1}, "ValueError: not yet")]
     assert "total" in seen[2][2]
     assert je.status(instance_id).outputs["sum"].value == {"total": 3}
@@ -321,6 +321,16 @@ def test_how_a_handler_fails(je, outcome, attempts, stage):
 
     assert je.work({"a": handle}, until_idle=True) == attempts
     assert je.status(instance_id).stage == stage
+
+
+def test_a_rejection_with_no_edge_to_take_stops_the_step_and_not_the_worker(je):
+    def refuse(_):
+        raise StepRejected("not mine")
+
+    instance_id = started(je, StageSpec("a", ["done"], step=StepContract(retries=1)), DONE)
+    assert je.work({"a": refuse}, until_idle=True) == 1
+    stopped = je.status(instance_id).active["a"]
+    assert (stopped.step_status, stopped.problem) == ("failed", "not mine")
 
 
 def test_a_worker_outlives_a_step_that_is_withdrawn_and_a_stopped_step_can_be_retried(je):
@@ -411,8 +421,7 @@ def test_bad_arguments_are_refused_by_name(server, je):
         ("relay", "Memo: 6\nExtraction: 6\nLink: 8\n"),
         (
             "attention",
-            "community: consent, control, escrow, merger\n"
-            "evidence around merger: control, consent\n"
+            "by similarity alone: control, valve\nevidence: control, consent\n"
             "answer: A change of control clause .*\n"
             "written back, with 2 edges to its evidence\n",
         ),

@@ -1,7 +1,7 @@
 """Definitions as YAML, JSON, Mermaid and differences, for callers without the SDK.
 
 The SDK's own code does the work, so both say the same. It is loaded when first needed. A large
-document takes up to a second, so these belong off the event loop.
+document can take seconds, so these belong off the event loop.
 """
 
 from typing import TYPE_CHECKING
