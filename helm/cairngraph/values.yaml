@@ -41,9 +41,9 @@ node:
   persistence: # Kubernetes lets neither change once installed
     size: 20Gi
     storageClass: "" # the cluster's default
-  # How long a restarted node must be ready before the next is stopped. It should outlast the DNS
-  # caches that hold the node's old address.
-  minReadySeconds: 30
+  # How long a node runs before it can count as ready, and so before the next one is stopped. It
+  # should outlast the DNS caches that hold the node's old address.
+  readinessDelaySeconds: 30
   antiAffinity: hard # at most one node on a machine; or soft, or none
   disruptionBudget: true
   resources:

@@ -74,6 +74,7 @@ affinity:
 {{- end -}}
 
 {{/*
+Takes the seconds before the first readiness probe.
 Liveness asks only whether the process answers, which it does while it replays its log and while
 there is no quorum: a restart would mend neither. Readiness rides out an election.
 */}}
@@ -93,6 +94,7 @@ livenessProbe:
   failureThreshold: 6
 readinessProbe:
   httpGet: {path: /readyz, port: http}
+  initialDelaySeconds: {{ . }}
   periodSeconds: 3
   timeoutSeconds: 3
   failureThreshold: 4

@@ -35,7 +35,6 @@ spec:
   # The first node cannot become ready alone. Updates still go one at a time.
   podManagementPolicy: Parallel
   updateStrategy: {type: RollingUpdate}
-  minReadySeconds: {{ $node.minReadySeconds }}
   persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}
   selector:
     matchLabels:
@@ -61,7 +60,8 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: "metadata.labels['apps.kubernetes.io/pod-index']"}
             {{- include "cairngraph.env" (list . "cairngraph-node" $variables $node) | nindent 12 }}
-          {{- include "cairngraph.portsAndProbes" . | nindent 10 }}
+          {{- /* Not minReadySeconds, which some versions of Kubernetes ignore for Parallel pods. */}}
+          {{- include "cairngraph.portsAndProbes" $node.readinessDelaySeconds | nindent 10 }}
           volumeMounts:
             - {name: data, mountPath: /var/lib/cairngraph}
             - {name: tmp, mountPath: /tmp}

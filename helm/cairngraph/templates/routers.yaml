@@ -58,7 +58,7 @@ spec:
           command: [cairngraph, router]
           env:
             {{- include "cairngraph.env" (list . "cairngraph-router" $variables $router) | nindent 12 }}
-          {{- include "cairngraph.portsAndProbes" . | nindent 10 }}
+          {{- include "cairngraph.portsAndProbes" 0 | nindent 10 }}
           {{- with $router.preStopSeconds }}
           lifecycle:
             preStop:
