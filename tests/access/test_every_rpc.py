@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import grpc
 import pytest
@@ -111,10 +111,11 @@ def after_a_report(scene):
 
 
 def in_a_journey(request_type, stage="plain", **fields):
-    """The journey is about the vault."""
+    """The journey is about the vault. Only the last key to try, the admin's, can move it."""
 
-    def request(scene):
-        journeys, ends = JourneyEngine(scene.admin), ["approved", "rejected"]
+    @lru_cache(maxsize=1)
+    def request(admin):
+        journeys, ends = JourneyEngine(admin), ["approved", "rejected"]
         stages = [
             StageSpec("plain", ["work", "vote"]),
             StageSpec("work", ends, step=StepContract()),
@@ -133,7 +134,7 @@ def in_a_journey(request_type, stage="plain", **fields):
         wanted = request_type.DESCRIPTOR.fields_by_name
         return request_type(**{k: v for k, v in known.items() if k in wanted}, **fields)
 
-    return request
+    return lambda scene: request(scene.admin)
 
 
 def of_journeys(name, stage="plain", admin=OK, parts=None, **fields):

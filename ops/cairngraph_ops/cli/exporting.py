@@ -38,6 +38,9 @@ def export(
     ignore: Annotated[
         list[str] | None, flag("ignore", "NAME", "Leave a property out; may repeat.")
     ] = None,
+    journeys: Annotated[
+        bool, flag("journeys", None, "Also write the records of journeys, which import refuses.")
+    ] = False,
     raw: flags.Raw = False,
     overwrite: Annotated[bool, flag("overwrite", None, "Replace files that exist.")] = False,
 ) -> None:
@@ -58,7 +61,7 @@ def export(
         nodes=Output(nodes.expanduser(), overwrite=overwrite) if nodes else None,
         edges=Output(edges.expanduser(), overwrite=overwrite) if edges else None,
         as_of=as_of,
-        selection=Selection(flags.pairs(rename, "--rename"), frozenset(ignore or ())),
+        selection=Selection(flags.pairs(rename, "--rename"), frozenset(ignore or ()), journeys),
         header=header,
         raw=raw,
     )

@@ -8,6 +8,7 @@ from cairngraph import Edge, GraphEngine, Node, Vector
 from cairngraph.errors import InvalidArgument
 from cairngraph.limits import REQUEST_ID_RETENTION_SECONDS
 from cairngraph.values import Properties
+from cairngraph_core.model import journeys
 from cairngraph_ops.formats.columns import stored_form
 
 NODE_KEYS: Final = ("node_id", "labels")
@@ -41,10 +42,11 @@ class Records:
 
 @dataclass(frozen=True)
 class Selection:
-    """Which properties to write, and under which names."""
+    """What to write, and under which names."""
 
     renames: Mapping[str, str] = field(default_factory=dict)
     ignored: Collection[str] = ()
+    with_journeys: bool = False
 
     def apply(self, properties: Mapping[str, object]) -> Properties:
         chosen: Properties = {}
@@ -66,6 +68,31 @@ def read_batches(
         return Record(keys, selection.apply(entity.properties))
 
     statement = _STATEMENTS[key_names]
+    has_edges = key_names == EDGE_KEYS and not selection.with_journeys
+    instance_ids = _instance_ids(engine, as_of) if has_edges else set()
     with engine.query_stream(statement, as_of=as_of, timeout_seconds=_TIMEOUT_SECONDS) as stream:
         for rows in stream.batches():
-            yield [record(row["entity"]) for row in rows]
+            entities = [row["entity"] for row in rows]
+            if not selection.with_journeys:
+                entities = [each for each in entities if not _is_of_a_journey(each, instance_ids)]
+            if entities:
+                yield list(map(record, entities))
+
+
+def has_journeys(engine: GraphEngine, as_of: int) -> bool:
+    labels = {row["label"] for row in engine.query("CALL db.labels()", as_of=as_of)}
+    return not journeys.LABELS.isdisjoint(labels)
+
+
+def _instance_ids(engine: GraphEngine, as_of: int) -> set[str]:
+    statement = f"MATCH (n:{journeys.INSTANCE}) RETURN elementId(n) AS id"
+    with engine.query_stream(statement, as_of=as_of, timeout_seconds=_TIMEOUT_SECONDS) as stream:
+        return {row["id"] for rows in stream.batches() for row in rows}
+
+
+def _is_of_a_journey(entity: Node | Edge, instance_ids: set[str]) -> bool:
+    """An import would refuse a record, and an edge at a record would have no end."""
+    if isinstance(entity, Node):
+        return not journeys.LABELS.isdisjoint(entity.labels)
+    ends = entity.source_id, entity.target_id
+    return any(end in instance_ids or journeys.RECORD_ID.fullmatch(end) for end in ends)

@@ -9,7 +9,14 @@ from rich.console import Console
 
 from cairngraph import GraphEngine
 from cairngraph_ops.exporter.files import Output
-from cairngraph_ops.exporter.records import EDGE_KEYS, NODE_KEYS, Records, Selection, read_batches
+from cairngraph_ops.exporter.records import (
+    EDGE_KEYS,
+    NODE_KEYS,
+    Records,
+    Selection,
+    has_journeys,
+    read_batches,
+)
 from cairngraph_ops.formats.words import counted
 from cairngraph_ops.snapshots import latest_timestamp
 
@@ -47,3 +54,9 @@ def run_export(engine: GraphEngine, export: Export) -> None:
             output.publish()
     seconds = time.monotonic() - started
     print(f"Exported {' and '.join(counts)} in {seconds:.1f} s, as of {as_of}")
+    if not export.selection.with_journeys and has_journeys(engine, as_of):
+        console.print(
+            "The records of journeys, and the edges at them, were left out, because no import can"
+            " write them. A backup keeps them, and --journeys exports them for reading.",
+            soft_wrap=True,
+        )

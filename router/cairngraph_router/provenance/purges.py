@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Final
 
-from cairngraph.errors import CairnGraphError, NotFound, ResourceExhausted
+from cairngraph.errors import CairnGraphError, FailedPrecondition, NotFound, ResourceExhausted
 from cairngraph.internal.v1.history_pb2 import Erasure
 from cairngraph.internal.v1.log_pb2 import Part
 from cairngraph.internal.v1.node_service_pb2 import Call, ReadProvenanceRequest, View
@@ -22,7 +22,10 @@ from cairngraph.internal.v1.provenance_pb2 import (
 )
 from cairngraph.internal.v1.state_pb2 import RequestKey
 from cairngraph.v1 import provenance_service_pb2 as pb
+from cairngraph.v1.graph_pb2 import OPERATOR_EQUAL, Comparison, Filter, FilterList
+from cairngraph.v1.value_pb2 import Value
 from cairngraph.values import Properties
+from cairngraph_core.model import journeys
 from cairngraph_core.model.slots import shard_of, slot_of
 from cairngraph_core.tasks import gather
 from cairngraph_router.operations.context import Context
@@ -36,6 +39,7 @@ from cairngraph_router.transactions.transaction import Transaction
 _EDGES_PER_COMMIT: Final = 2000
 _LAST_COMMIT_MAX_EDGES: Final = 10 * _EDGES_PER_COMMIT  # more may come while the others are purged
 _REPLICA_WAIT_SECONDS: Final = 3.0
+_DEFINITION_LABELS: Final = frozenset((journeys.JOURNEY_TYPE, journeys.DEFINITION, journeys.STAGE))
 
 
 @dataclass(slots=True)
@@ -89,7 +93,37 @@ async def purge(context: Context, request: pb.PurgeRequest, entity: Entity, noun
     names = await _names_ever(context, entity)
     if names is None:
         raise NotFound(f"there is no trace of {noun} {entity.id!r}", entity_id=entity.id)
+    if not entity.is_edge and not _DEFINITION_LABELS.isdisjoint(names):
+        raise FailedPrecondition(
+            f"node {entity.id!r} is part of a journey's definition, which its instances need",
+            entity_id=entity.id,
+        )
+    timestamp = await _purge_one(context, request, entity, names)
+    if not entity.is_edge and journeys.INSTANCE in names:
+        await _purge_records(context, request, entity.id, timestamp)
+    await _wait_for_replicas(context)
+    return timestamp
 
+
+async def _purge_records(
+    context: Context, request: pb.PurgeRequest, instance_id: str, purged_at: int
+) -> None:
+    """An instance's events, tasks and outputs hold copies of its context, and go with it."""
+    of_instance = Comparison(
+        path=["instance_id"], operator=OPERATOR_EQUAL, value=Value(string_value=instance_id)
+    )
+    terms = [journeys.NOT_A_RECORD.negation, Filter(comparison=of_instance)]
+    past = Transaction(context.router.backend, context.tenant, timestamp=purged_at)
+    async for nodes in queries.scan(past, Filter(all_of=FilterList(filters=terms))):
+        for node in nodes:
+            each = pb.PurgeRequest()
+            each.options.agent_metadata.MergeFrom(request.options.agent_metadata)
+            await _purge_one(context, each, Entity(node.id, False), [*node.record.labels])
+
+
+async def _purge_one(
+    context: Context, request: pb.PurgeRequest, entity: Entity, names: list[str]
+) -> int:
     async def of_edge(transaction: Transaction, _: Properties) -> Answer[int]:
         await _Purge(Erasure()).stage(transaction, {entity.id: names[-1]})
         return int
@@ -110,7 +144,6 @@ async def purge(context: Context, request: pb.PurgeRequest, entity: Entity, noun
         request, of_edge if entity.is_edge else of_node, about=entity.id
     )
     await _wait_for_leaders(context, timestamp)
-    await _wait_for_replicas(context)
     return timestamp
 
 
