@@ -95,14 +95,22 @@ def chaos(
             help="Instead, send a follower two shards of this size at once, and measure memory.",
         ),
     ] = None,
+    event_log: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="CAIRNGRAPH_EVENT_LOG",
+            metavar="FILE",
+            help="Instead, replay each case of this CSV as a journey, with faults until all end.",
+        ),
+    ] = None,
 ) -> None:
     """Inject faults into a cluster of its own, on loopback, and check what clients saw.
 
     Exits with 1 if a check fails, and with 3 if one could not run.
     """
     kinds = _parse_faults(faults)
-    if simulate and catch_up_mib:
-        raise typer.BadParameter("give --simulate or --catch-up-mib, not both")
+    if sum(map(bool, (simulate, catch_up_mib, event_log))) > 1:
+        raise typer.BadParameter("give only one of --simulate, --catch-up-mib and --event-log")
     from cairngraph_ops.process.installation import require_raft_binding
 
     require_raft_binding()
@@ -114,8 +122,10 @@ def chaos(
 
         totals = campaign.simulate(simulate, seed, _say)
         raise typer.Exit(_status(bool(totals.failed_seeds), bool(totals.not_checked)))
-    from cairngraph_ops.chaos.cluster import catch_up, report, trial
+    from cairngraph_ops.chaos.cluster import catch_up, replay, report, rig, trial
+    from cairngraph_ops.chaos.cluster.event_log import read_cases
 
+    cases = read_cases(event_log.expanduser()) if event_log else None
     with _workspace(scratch) as root:
         if catch_up_mib:
             caught_up = catch_up.run(root, catch_up_mib)
@@ -123,6 +133,11 @@ def chaos(
             raise typer.Exit(_status(not caught_up.passed, False))
         _say(f"Seed {seed}")
         log_max_bytes = log_max_mib and log_max_mib * 2**20
+        if cases:
+            with rig.running(root, log_max_bytes or rig.LOG_MAX_BYTES) as cluster:
+                replayed = replay.Replay(cluster, "chaos", cases).run(kinds, seed, clients, _say)
+            _say("\n".join(replayed.lines()))
+            raise typer.Exit(_status(bool(replayed.problems), False))
         result = trial.run(
             trial.Plan(seed, seconds, kinds, clients, think_seconds, log_max_bytes), root, _say
         )
