@@ -19,6 +19,7 @@ from cairngraph_ops.bench.trials import (
     cypher,
     graph,
     lifecycle,
+    timers,
     vectors,
     writes,
 )
@@ -32,6 +33,7 @@ class Unit(Enum):
     MILLISECONDS = "ms"
     SECONDS = "s"
     MEGABYTES = "MB"
+    PERCENT_OF_A_CORE = "% of a core"
     PER_SECOND = "/s"
 
     def ratio(self, ours: float, peer: float) -> float:
@@ -248,6 +250,24 @@ ROWS: Final[Sequence[Row[Any]]] = (
         ours=cairngraph.CLUSTER,
         peer=etcd.CLUSTER,
         target=0.6,
+    ),
+    Row[timers.Timekeeper](
+        "timers-idle",
+        "An idle server's processor time, with 100,000 open timers",
+        timers.idle,
+        Unit.PERCENT_OF_A_CORE,
+        ours=cairngraph.WITH_TIMERS,
+        peer=cairngraph.WITHOUT_TIMERS,
+        target=None,
+    ),
+    Row[timers.Timekeeper](
+        "timers-late",
+        "From a deadline to its event, at worst, among 100,000 open timers",
+        timers.lateness,
+        Unit.MILLISECONDS,
+        ours=cairngraph.WITH_TIMERS,
+        peer=cairngraph.WITHOUT_TIMERS,
+        target=None,
     ),
 )
 

@@ -17,10 +17,12 @@ from typing import Any, Final
 from prometheus_client.parser import text_string_to_metric_families
 
 from cairngraph import AsyncChangeStream, AsyncGraphEngine, GraphEngine, Hit
+from cairngraph.journey import JourneyEngine
 from cairngraph_ops.bench.processes import BenchError, resident_bytes, run, wait_until
 from cairngraph_ops.bench.systems.setup import Setup, Site
 from cairngraph_ops.bench.trials.analytics import DAMPING, TOLERANCE
 from cairngraph_ops.bench.trials.graph import HOPS
+from cairngraph_ops.bench.trials.timers import open_timers
 from cairngraph_ops.bench.trials.vectors import Hits
 from cairngraph_ops.bench.workload import TOP_K, Properties, Vectors, Workload, node_ids
 from cairngraph_ops.local.launch import Launched, launch_cluster, launch_server
@@ -54,6 +56,7 @@ class CairnGraph:
     def start(self) -> None:
         self._server = self._running.enter_context(self._launch(self._data))
         self._engine = self._running.enter_context(GraphEngine(self._server.target))
+        self.journeys = JourneyEngine(self._engine)
         self.loop = self._running.enter_context(asyncio.Runner())
         self._async_engine = AsyncGraphEngine(self._server.target)
         self._running.callback(lambda: self.loop.run(self._async_engine.close()))
@@ -90,17 +93,19 @@ class CairnGraph:
 
     def wait_for_indexes(self) -> None:
         wait_until(
-            lambda: self._count_unindexed() == 0, "the vector index", poll_seconds=_POLL_SECONDS
+            lambda: self.read_metric(_UNINDEXED_GAUGE) == 0,
+            "the vector index",
+            poll_seconds=_POLL_SECONDS,
         )
 
-    def _count_unindexed(self) -> float:
+    def read_metric(self, name: str) -> float:
         with closing(http.client.HTTPConnection(self._server.http_address, timeout=60)) as server:
             server.request("GET", "/metrics")
             metrics = server.getresponse().read().decode()
         for family in text_string_to_metric_families(metrics):
-            if family.name == _UNINDEXED_GAUGE:
-                return sum(sample.value for sample in family.samples)
-        raise BenchError(f"/metrics has no {_UNINDEXED_GAUGE}")
+            if values := [sample.value for sample in family.samples if sample.name == name]:
+                return sum(values)
+        raise BenchError(f"/metrics has no {name}")
 
     def resident_bytes(self) -> int:
         return resident_bytes(self._server.pid)
@@ -252,9 +257,18 @@ def _cluster_with_graph(site: Site) -> Iterator[CairnGraph]:
         yield system
 
 
+@contextmanager
+def _with_timers(site: Site) -> Iterator[CairnGraph]:
+    with _empty(site) as system:
+        open_timers(system, site.workload.node_count)
+        yield system
+
+
 # Setups are told apart by identity, so these two are separate stores.
 EMPTY: Final = Setup("cairngraph serve", _empty)
 WRITABLE: Final = Setup("cairngraph serve", _empty)
 LOADED: Final = Setup("cairngraph serve", _loaded)
+WITH_TIMERS: Final = Setup("cairngraph serve", _with_timers)
+WITHOUT_TIMERS: Final = Setup("cairngraph serve, no timers", _empty)
 CLUSTER: Final = Setup("cairngraph cluster", _cluster)
 CLUSTER_WITH_GRAPH: Final = Setup("cairngraph cluster", _cluster_with_graph)
