@@ -101,7 +101,7 @@ class VectorIndex:
             nodes = self._nodes[: self._size]
             admitted = nodes != _FREE
             if admitted_nodes is not None:
-                admitted &= admitted_nodes[nodes]
+                admitted &= admitted_nodes.take(nodes)
             count = int(np.count_nonzero(admitted))
         hits = None
         if self._width and count * self._dimension > _EXACT_MAX_FLOATS:
@@ -116,7 +116,7 @@ class VectorIndex:
             return scan(self._metric, queries, np.arange(self._size), vectors, k)
         if len(positions) > self._size // 4 and self._metric != METRIC_L2:
             return best(positions, (queries @ vectors.T)[:, positions], k)  # cheaper than a copy
-        return scan(self._metric, queries, positions, vectors[positions], k)
+        return scan(self._metric, queries, positions, vectors.take(positions, axis=0), k)
 
     def _search_graph_and_tail(
         self, queries: Floats, k: int, admitted: Mask | None, count: int

@@ -80,6 +80,8 @@ class Selector:
         if admitted is None:
             settled = settled_among(view, self._nodes.with_labels(self._labels))
             return settled, unsettled_nodes(view)
+        if self._nodes.last_changed_at <= view.timestamp:
+            return admitted, admitted[:0]
         changed = self._nodes.changed_at.take(admitted) > view.timestamp
         return admitted[~changed], admitted[changed]
 
@@ -114,7 +116,7 @@ class Selector:
                 await self._view.pause()
             some = slice(start, start + _TESTED_BETWEEN_PAUSES)
             mask[some] = await self._test(self._rest, numbers[some])
-        return numbers[mask]
+        return numbers.compress(mask)
 
     async def _test(self, predicate: Predicate, numbers: Numbers) -> Mask:
         match predicate:
