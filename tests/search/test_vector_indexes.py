@@ -109,7 +109,7 @@ def test_scores_of_different_metrics_are_not_mixed(engine):
         engine.vector_search([1, 0])
 
 
-@pytest.mark.parametrize("name", SCORES)
+@pytest.mark.parametrize("name", ["cosine", "l2"])  # the graph for "dot" is that for "cosine"
 def test_a_filter_of_any_selectivity_keeps_recall_through_a_rebuild(engine, server, name):
     """There are enough vectors that the HNSW graph serves half of them, and is then rebuilt."""
     count, draw = 5000, np.random.default_rng(2)

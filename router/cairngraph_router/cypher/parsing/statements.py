@@ -16,7 +16,7 @@ _LISTINGS: Final = {
     "FUNCTIONS": "db.functions",
 }
 _OTHER_INDEXES: Final = {
-    "VECTOR": "the property `embedding` is always indexed; for more, call create_vector_index",
+    "VECTOR": "db.vector.search needs no index of `embedding`; for more, call create_vector_index",
     "FULLTEXT": "db.text.search needs no index; to choose properties, call create_text_index",
     "LOOKUP": "labels are always indexed",
     **dict.fromkeys(("TEXT", "POINT"), "CREATE INDEX is the only kind in Cypher, for = and IN"),
