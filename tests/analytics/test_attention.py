@@ -162,6 +162,12 @@ def test_bad_input_is_refused_by_name(engine):
         assert refused.value.field == field
 
 
+def test_a_profile_shares_its_communities(engine):
+    engine.profile_collection()
+
+    assert engine.attend(query_embedding=[1, 0, 0]).cached and engine.detect_communities().cached
+
+
 def test_suggestions_follow_the_data(engine):
     engine.add_nodes(
         [f"m{n}" for n in range(600)], "Manual", {"text": ["One step.\n\n" * 200] * 600}

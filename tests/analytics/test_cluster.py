@@ -1,6 +1,9 @@
 """On four nodes, where no one server holds every shard and the graph comes from several."""
 
+import os
 import secrets
+import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import networkx as nx
 import numpy as np
@@ -80,3 +83,18 @@ def test_communities_are_the_planted_blocks(engine):
     membership = engine.detect_communities().membership
 
     assert mutual_information(blocks, np.array([membership[i] for i in ids])) >= NMI_MIN
+
+
+def test_a_graph_of_many_pages_is_read_whole_though_a_server_dies(engine):
+    ids = [f"{number:04}".ljust(600, "-") for number in range(9000)]
+    engine.add_nodes(ids)
+    engine.add_edges(ids[:-1], ids[1:], "E")
+    victim = engine.cluster_status().servers[-1]
+
+    with ThreadPoolExecutor(1) as pool:
+        answers = [pool.submit(engine.pagerank, limit=3) for _ in range(4)]
+        first = answers[0].result()
+        os.kill(victim.pid, signal.SIGKILL)
+
+    assert (first.node_count, first.edge_count) == (9000, 8999)
+    assert [answer.result().scores for answer in answers] == [first.scores] * 4

@@ -1,5 +1,6 @@
 """Graph-grounded attention."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from typing import Any, TypeAlias
@@ -62,6 +63,8 @@ def attend(
     request.max_staleness_seconds = real_number(max_staleness_seconds, "max_staleness_seconds")
     request.ids_only = bool(ids_only)
     replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
+    if warning := replies[0].attend.warning:
+        warnings.warn(warning, RuntimeWarning, stacklevel=4)
     focus = replies[0].attend.focus
     return Attention(
         hits=[Hit(hit) for reply in replies for hit in reply.attend.hits],

@@ -21,7 +21,8 @@ from cairngraph_node.queries.properties import read_property
 from cairngraph_node.queries.selection import Selector
 from cairngraph_node.queries.view import View
 
-_PAGE_BYTES: Final = 2 * 1024 * 1024  # of ids, and again of ends
+_PAGE_MIN_BYTES: Final = 2 * 1024 * 1024  # of ids, and again of ends
+_PAGE_MAX_BYTES: Final = 16 * 1024 * 1024
 _IDS_BETWEEN_PAUSES: Final = 4096
 _ROWS_BETWEEN_PAUSES: Final = 32_768
 _FEW_NODES_SHARE: Final = 32  # with fewer than one node in this many, their edges are looked up
@@ -47,6 +48,11 @@ async def read_topology(life: str, view: View, call: ReadTopologyRequest) -> Top
     return page
 
 
+def _page_bytes(view: View) -> int:
+    """Each page begins with a pass over all nodes, so a larger graph has larger pages."""
+    return max(_PAGE_MIN_BYTES, min(16 * view.graph.nodes.size, _PAGE_MAX_BYTES))
+
+
 async def _cast(view: View, request: TopologyRequest) -> tuple[NDArray[np.uint8], Mask]:
     """Return each node's role, and whether it is another server's and may be a member there.
 
@@ -63,12 +69,14 @@ async def _cast(view: View, request: TopologyRequest) -> tuple[NDArray[np.uint8]
     for label in request.omitted_labels:
         if nodes.sets_with((label,)).any():
             members = members[~await have_labels(view, members, (label,))]
+    await view.pause()
     roles = np.zeros(size + 1, np.uint8)
     roles[members] = MEMBER
     roles[members[await have_labels(view, members, (INFERENCE,))]] |= FOLLOWER
     if request.HasField("ends"):
         ends = await Selector(view, Selection(filter=request.ends)).select()
         members = ends[roles.take(ends) != 0]
+    await view.pause()
     roles[members] |= LINKABLE
     named[:size] &= ~view.shard_mask.take(nodes.shard[:size])
     return roles, named
@@ -79,7 +87,7 @@ async def _add_nodes(
 ) -> int:
     """Add as many of `listed` as fit, and return how many that is."""
     ids, count = bytearray(), 0
-    while count < len(listed) and len(ids) < _PAGE_BYTES:
+    while count < len(listed) and len(ids) < _page_bytes(view):
         some = view.graph.nodes.ids.take(listed[count : count + _IDS_BETWEEN_PAUSES]).tolist()
         ids += "\0".join([*some, ""]).encode()
         count += len(some)
@@ -104,7 +112,7 @@ async def _add_edges(
     weights: list[bytes] = []
     next_row = None
     async for places in _candidates(view, sources, request.cursor.edge):
-        if sum(map(len, ends)) >= _PAGE_BYTES:
+        if sum(map(len, ends)) >= _page_bytes(view):
             next_row = places.item(0)
             break
         first, last = places.item(0), places.item(-1)

@@ -26,7 +26,7 @@ class PageRank(Struct, frozen=True, tag=True):
 
 
 class Communities(Struct, frozen=True, tag=True):
-    resolution: float = 1
+    resolution: float = 1.0
     seed: int = 0
 
 

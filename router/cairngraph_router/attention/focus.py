@@ -1,6 +1,7 @@
 """Routes a question to a community, ranks that, and searches it."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Final
@@ -34,10 +35,14 @@ class Routing:
 
 
 async def attend(
-    router: Router, transaction: Transaction, question: Question, routing: Routing
+    router: Router,
+    transaction: Transaction,
+    question: Question,
+    routing: Routing,
+    warn: Callable[[str], None],
 ) -> tuple[Focus, list[Found]]:
     k, among = question.k or 0, _evidence(question.among)
-    matches = await answer(router, transaction, replace(question, k=_VOTERS, among=among))
+    matches = await answer(router, transaction, replace(question, k=_VOTERS, among=among), warn)
     votes = _votes(matches)
     focus, members = await _route(router, transaction, routing, votes)
     if not members:
@@ -52,7 +57,7 @@ async def attend(
     focus.central_ids.extend(islice(ranks, _CENTRAL))
     focus.central_scores.extend(islice(ranks.values(), _CENTRAL))
     inside = replace(question, k=max(k, _CANDIDATES_MIN), among=replace(among, within=members))
-    return focus, _rerank(await answer(router, transaction, inside), ranks)[:k]
+    return focus, _rerank(await answer(router, transaction, inside, warn), ranks)[:k]
 
 
 def _evidence(among: Among) -> Among:

@@ -23,13 +23,15 @@ from cairngraph_core.model.text import strings_in
 from cairngraph_core.model.topology import INFERENCE
 from cairngraph_router.analytics import jobs
 from cairngraph_router.documents.chunking import BYTES_PER_TOKEN
+from cairngraph_router.documents.links import NAMED_ENTITY
+from cairngraph_router.documents.settings import Settings
 from cairngraph_router.router import Router
 from cairngraph_router.routing.snapshot import Step
 from cairngraph_router.search.ranking import Among
 from cairngraph_router.transactions import queries
 from cairngraph_router.transactions.transaction import Transaction
 
-_NOT_EVIDENCE: Final = (INFERENCE, "NamedEntity", *sorted(journeys.LABELS))
+_NOT_EVIDENCE: Final = (INFERENCE, NAMED_ENTITY, *sorted(journeys.LABELS))
 _SAMPLE_MAX_NODES: Final = 500
 _PARAGRAPHS_PER_TEXT: Final = 50
 _PARAGRAPH_BREAK: Final = re.compile(r"\n[ \t\r]*\n")
@@ -112,6 +114,10 @@ def _suggest_sizes(found: Profile, paragraph_bytes: int) -> None:
     suggested, reasons = found.suggestions, found.suggestions.reasons
     text, paragraph = found.median_text_bytes // BYTES_PER_TOKEN, paragraph_bytes // BYTES_PER_TOKEN
     suggested.chunk_size = _LARGE_CHUNK_TOKENS
+    if not found.text_share:
+        reasons["chunk_size"] = reasons["retrieval_k"] = "The nodes have no text to go by."
+        suggested.retrieval_k = max(1, min(Settings().retrieval_k, found.node_count))
+        return
     if text <= _LARGE_CHUNK_TOKENS:
         reasons["chunk_size"] = f"A typical text has {text:,} tokens, and fits in one chunk."
     elif paragraph <= _SMALL_CHUNK_TOKENS // 2:

@@ -22,10 +22,12 @@ from cairngraph_router.transactions.transaction import Transaction
 async def attend(context: Context, request: pb.AttendRequest) -> AsyncGenerator[pb.AttendResponse]:
     among, k = search.check_among(request.labels, request.filter), search.check_k(request)
     question = guided.question(request.text, search.check_embedding(request), k, among)
-    routing = _routing(request)
+    routing, warnings = _routing(request), list[str]()
     async with context.reading(request.options) as transaction:
-        routed, hits = await focus.attend(context.router, transaction, question, routing)
-        yield pb.AttendResponse(focus=routed)
+        routed, hits = await focus.attend(
+            context.router, transaction, question, routing, warnings.append
+        )
+        yield pb.AttendResponse(focus=routed, warning=warnings[0] if warnings else "")
         async for response in search.report(transaction, hits, request, pb.AttendResponse):
             yield response
 
