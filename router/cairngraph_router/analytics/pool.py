@@ -34,7 +34,7 @@ class Worker:
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _BUFFER_BYTES)
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.worker"],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env=os.environ | _ONE_THREAD,
             )

@@ -25,7 +25,7 @@ def page_rank(request: pb.PageRankRequest) -> jobs.PageRank:
     given = {
         name: getattr(request, name)
         for name in ("damping", "tolerance", "max_iterations", "limit")
-        if request.HasField(name)  # type: ignore[arg-type]
+        if request.HasField(name)
     }
     job = replace(
         jobs.PageRank(),

@@ -53,7 +53,7 @@ def _answer(frames: BinaryIO) -> jobs.Findings | jobs.Refusal:
     except CairnGraphError as refusal:
         error = refusal
     except Exception as failure:
-        traceback.print_exc()
+        traceback.print_tb(failure.__traceback__)  # its text might quote the data
         error = Internal(f"the algorithm failed with {type(failure).__name__}; the log has more")
     return jobs.Refusal(error.to_detail().SerializeToString())
 
