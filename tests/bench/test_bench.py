@@ -14,7 +14,7 @@ from cairngraph_ops.bench.trials.sample import WrongAnswer
 
 def test_answers_agree_and_a_missing_peer_has_no_figure(tmp_path: Path) -> None:
     rows = ["lookup", "3-hop", "group-by", "get-node", "traverse", "vector-batch", "vector-filter"]
-    rows += ["vector-hop", "selectivity-0.1", "pagerank", "restart", "writes"]
+    rows += ["selectivity-0.1", "vector-hop", "pagerank", "restart", "writes"]
     command = [sys.executable, "-m", "cairngraph_ops", "bench", "--scale=0.01", "--json"]
     command += [f"--peers={tmp_path / 'none'}", f"--scratch={tmp_path}"]
 
