@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         Partition,
         ShortestPaths,
     )
+    from cairngraph._answer_results import Answer, Citation
     from cairngraph._async_engine import AsyncGraphEngine, AsyncTransaction
     from cairngraph._attention_results import Attention, CollectionProfile, Suggestions
     from cairngraph._change_results import ChangeBatch, ChangeEvent, Consumer, EventType
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AddedDocuments",
+    "Answer",
     "ApiKey",
     "AsyncChangeStream",
     "AsyncClaim",
@@ -53,6 +55,7 @@ __all__ = [
     "ChangeBatch",
     "ChangeEvent",
     "ChangeStream",
+    "Citation",
     "Claim",
     "ClusterStatus",
     "CollectionProfile",
@@ -93,6 +96,7 @@ __all__ = [
 # Servers import this package for its errors and values, so the rest loads when it is first named.
 _MODULES = {
     "AddedDocuments": "_retrieval_results",
+    "Answer": "_answer_results",
     "ApiKey": "_access_results",
     "AsyncChangeStream": "_change_streams",
     "AsyncClaim": "_claims",
@@ -104,6 +108,7 @@ _MODULES = {
     "ChangeBatch": "_change_results",
     "ChangeEvent": "_change_results",
     "ChangeStream": "_change_streams",
+    "Citation": "_answer_results",
     "Claim": "_claims",
     "ClusterStatus": "_cluster_results",
     "CollectionProfile": "_attention_results",

@@ -10,6 +10,7 @@ from cairngraph import _groups
 from cairngraph._calls import (
     access,
     analytics,
+    answers,
     arguments,
     attention,
     claims,
@@ -193,7 +194,10 @@ class AsyncGraphEngine(_AsyncGraph):
         timeout_seconds: float = DEFAULT_DEADLINE_SECONDS,
     ) -> None:
         routers = Routers(target, data_dir, tenant, api_key, tls_ca)
-        super().__init__(Scope(routers, arguments.timeout(timeout_seconds)), AsyncTransport())
+        self._open(Scope(routers, arguments.timeout(timeout_seconds)))
+
+    def _open(self, scope: Scope) -> None:
+        super().__init__(scope, AsyncTransport())
         self.nodes = _groups.AsyncNodes(self._scope, self._run)
         self.edges = _groups.AsyncEdges(self._scope, self._run)
         self.agents = _groups.AsyncAgents(self._scope, self._run)
@@ -212,6 +216,8 @@ class AsyncGraphEngine(_AsyncGraph):
     create_text_index = _method(indexes.create_text_index)
     list_indexes = _method(indexes.list_indexes)
     drop_index = _method(indexes.drop_index)
+
+    ask = _method(answers.ask)
 
     cluster_status = _method(cluster.cluster_status)
     add_server = _method(cluster.add_server)

@@ -10,6 +10,7 @@ from cairngraph import _groups
 from cairngraph._calls import (
     access,
     analytics,
+    answers,
     arguments,
     attention,
     claims,
@@ -200,6 +201,8 @@ class GraphEngine(_Graph):
     create_text_index = _method(indexes.create_text_index)
     list_indexes = _method(indexes.list_indexes)
     drop_index = _method(indexes.drop_index)
+
+    ask = _method(answers.ask)
 
     cluster_status = _method(cluster.cluster_status)
     add_server = _method(cluster.add_server)

@@ -112,6 +112,12 @@ GUARD_MAX_SECONDS: Final = 5
 PROMPT_MAX_CHARACTERS: Final = 4_000_000
 MODEL_MAX_REQUESTS: Final = 25  # in one call: its rounds of tools and corrections
 MODEL_DEFAULT_DEADLINE_SECONDS: Final = 300
+EXTRACTION_MAX_CHARACTERS: Final = 500_000
+RELATION_MAX_SOURCES: Final = 100
+ADVICE_MAX_PATTERNS: Final = 100
+ANSWER_MAX_SOURCES: Final = 50
+ANSWER_MAX_CITATIONS: Final = 50
+ANSWER_MAX_CHARACTERS: Final = 32_000
 
 # One router, one tenant and one cluster.
 ROUTER_MAX_CALLS: Final = 4096  # in flight at once

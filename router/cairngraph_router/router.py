@@ -11,6 +11,7 @@ from cairngraph_router.access.keyring import Keyring
 from cairngraph_router.access.rates import Rates
 from cairngraph_router.admission import Admission
 from cairngraph_router.analytics.analyst import Analyst
+from cairngraph_router.answers.chats import Chats
 from cairngraph_router.changes.feed import Feeds
 from cairngraph_router.cypher.budget import Commons
 from cairngraph_router.documents.chunks import Chunks
@@ -50,6 +51,7 @@ class Router:
         self.analyst = Analyst(self._tasks)
         self.nets = Nets()
         self.models = models or Models()
+        self.chats = Chats(host, self.models)
         self.embedders = Embedders(host, self.models, self._tasks)
         self.chunks = Chunks(host, self.backend, self.committer, self.embedders)
         self.keeper = Keeper(host, self.backend, self.committer, self.chunks, self._tasks)

@@ -23,6 +23,7 @@ from cairngraph.errors import PermissionDenied as Denied
 from cairngraph.journey import JourneyEngine, Parliament, StageSpec, StepContract
 from cairngraph.v1 import access_service_pb2 as access
 from cairngraph.v1 import analytics_service_pb2 as analytics
+from cairngraph.v1 import answer_service_pb2 as answers
 from cairngraph.v1 import attention_service_pb2 as attention
 from cairngraph.v1 import change_service_pb2 as changes
 from cairngraph.v1 import claim_service_pb2 as claims
@@ -210,6 +211,10 @@ TABLE = {
     "EmbedTexts": Row(retrieval.EmbedTextsRequest(), OK, OK),
     "GetRetrievalSettings": Row(retrieval.GetRetrievalSettingsRequest(), OK, OK),
     "SetRetrievalSettings": Row(retrieval.SetRetrievalSettingsRequest(), Denied, Denied),
+
+    "AnswerQuestion": Row(  # this server has no model: see tests/genai for what one is shown
+        answers.AnswerQuestionRequest(question="public?"), Denied, Denied, FailedPrecondition
+    ),
 
     "ClaimNode": Row(claims.ClaimNodeRequest(filter=Filter(label="Secret")), Denied, OK),
     "RenewClaim": Row(of_the_admins_claim(claims.RenewClaimRequest), Denied, LeaseLost),

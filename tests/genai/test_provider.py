@@ -1,6 +1,7 @@
 """Each vendor's real client, against a local server that speaks its wire format."""
 
 import asyncio
+import contextlib
 import socket
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 
 from cairngraph import errors, limits
 from cairngraph.genai import InvalidOutput, PromptTemplate, Provider, Usage, tool
-from harness.models import MODELS, Fail, Hang, ModelServer, Raw, ToolCall
+from harness.models import MODELS, Fail, Hang, Raw, ToolCall
 
 every_vendor = pytest.mark.parametrize("vendor", MODELS)
 
@@ -19,12 +20,6 @@ every_vendor = pytest.mark.parametrize("vendor", MODELS)
 class City:
     name: str
     people: int
-
-
-@pytest.fixture
-def model():
-    with ModelServer() as model:
-        yield model
 
 
 def ask(provider, prompt="Name a city.", **options):
@@ -111,6 +106,17 @@ def test_a_refused_key_is_neither_retried_nor_shown(model, vendor):
     with pytest.raises(errors.FailedPrecondition, match=r"\[key\] is wrong"):
         ask(model.provider(vendor))
     assert len(model.requests) == 1
+
+
+def test_a_task_that_has_outlived_a_cancellation_can_still_ask(model):
+    async def program():
+        asyncio.current_task().cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(0)
+        return await model.provider().generate("Name a city.")
+
+    model.script("Oslo")
+    assert asyncio.run(program()).output == "Oslo"
 
 
 def test_a_server_that_is_down_is_unavailable():

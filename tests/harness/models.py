@@ -7,12 +7,15 @@
 
 An answer is a str (text), a dict (structured output, in whichever way the request asks for it), or
 a `ToolCall`, `Fail`, `Raw` or `Hang`. A request that finds no answer is refused with status 400.
+`/embeddings` needs no script: it counts a text's words.
 """
 
 import collections
 import contextlib
 import json
+import re
 import threading
+import zlib
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -209,11 +212,23 @@ class _Google:
 _FORMATS = {"/chat/completions": _OpenAI, "/messages": _Anthropic, ":generateContent": _Google}
 
 
+def _embed(text, size):
+    vector = [0.001] * size
+    for word in re.findall(r"\w+", text.lower()):
+        vector[zlib.crc32(word.encode()) % size] += 1
+    return vector
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         path = self.path.partition("?")[0]
-        (wire,) = (wire for ending, wire in _FORMATS.items() if path.endswith(ending))
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if path.endswith("/embeddings"):
+            size = body.get("dimensions", 256)
+            rows = [{"embedding": _embed(text, size)} for text in body["input"]]
+            self._send(200, {"data": [row | {"index": i} for i, row in enumerate(rows)]})
+            return
+        (wire,) = (wire for ending, wire in _FORMATS.items() if path.endswith(ending))
         request = wire.read(path, body)
         request.headers = {name.lower(): value for name, value in self.headers.items()}
         request.body = body

@@ -18,7 +18,7 @@ from cairngraph.v1.session_service_pb2 import Call
 Mode: TypeAlias = Literal["vector", "text", "hybrid", "graph"]
 _Request: TypeAlias = pb.SearchTextRequest | pb.HybridSearchRequest | pb.GraphGuidedSearchRequest
 
-_MODES: Final = {
+MODES: Final = {
     "vector": pb.SEARCH_MODE_VECTOR,
     "text": pb.SEARCH_MODE_TEXT,
     "hybrid": pb.SEARCH_MODE_HYBRID,
@@ -77,7 +77,7 @@ def hybrid_search(
     request = call.hybrid_search
     if k is not None:
         request.k = arguments.whole_number(k, "k")
-    request.mode = arguments.choice(mode, _MODES, "mode")
+    request.mode = arguments.choice(mode, MODES, "mode")
     request.seed_node_ids.extend(arguments.names(seed_nodes, "seed_nodes"))
     _fill(request, text, label, filters, ids_only)
     _fill_embedding(query_embedding, request.query_embedding)

@@ -8,9 +8,24 @@ Every answer is a model's. Where there is none to ask, or it gives nothing usabl
 What a model returns is input like any other: it is validated before it is believed or stored.
 """
 
+from cairngraph.genai._extra import MissingExtra
+from cairngraph.genai._knowledge.builder import AddedDocument, AIGraphBuilder
+from cairngraph.genai._knowledge.questions import GraphAnswer
 from cairngraph.genai._provider import Provider
 from cairngraph.genai._replies import InvalidOutput, Reply, Usage
 from cairngraph.genai._templates import PromptTemplate
 from cairngraph.genai._tools import Tool, tool
 
-__all__ = ["InvalidOutput", "PromptTemplate", "Provider", "Reply", "Tool", "Usage", "tool"]
+__all__ = [
+    "AIGraphBuilder",
+    "AddedDocument",
+    "GraphAnswer",
+    "InvalidOutput",
+    "MissingExtra",
+    "PromptTemplate",
+    "Provider",
+    "Reply",
+    "Tool",
+    "Usage",
+    "tool",
+]

@@ -38,6 +38,8 @@ _FIRST_PAUSE_SECONDS: Final = 0.5
 _LONGEST_PAUSE_SECONDS: Final = 16
 _QUOTED_MAX_CHARACTERS: Final = 600
 _ANTHROPIC_DEFAULT_OUTPUT_TOKENS: Final = 16_384  # it requires a number
+# Local servers enforce a schema, but do not show it to the model.
+_SCHEMA_PROMPT: Final = "Answer with JSON that fits this schema:\n{schema}"
 
 
 class Exchange:
@@ -169,7 +171,7 @@ def _output_type(endpoint: Endpoint, settings: Settings, task: Task) -> Any:
     # Local servers hold a model to a schema as it writes, which then leaves it no way to a tool.
     mode = settings.output_mode or ("tool" if endpoint.is_hosted or task.tools else "native")
     if mode == "native":
-        return pydantic_ai.NativeOutput(task.output)
+        return pydantic_ai.NativeOutput(task.output, template=_SCHEMA_PROMPT)
     return pydantic_ai.PromptedOutput(task.output) if mode == "prompted" else task.output
 
 

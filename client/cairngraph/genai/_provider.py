@@ -136,7 +136,7 @@ class Provider:
             Overloaded: A rate limit outlasted the retries.
             Unavailable: The server cannot be reached, or keeps failing.
             DeadlineExceeded: The time ran out.
-            FailedPrecondition: The extra is missing, or the server refuses the key or the model.
+            FailedPrecondition: The server refuses the key or the model, or `MissingExtra`.
         """
         task = Task(
             arguments.text(prompt, "prompt"), arguments.text(system, "system"), output, tools, check
@@ -160,7 +160,9 @@ class Provider:
         exchange = await asyncio.to_thread(self._prepare, task, seconds)
         try:
             async with asyncio.timeout(seconds) as timeout:
-                output = await exchange.run()
+                # In a task of its own, because the library gives up in one that was ever cancelled,
+                # as Python 3.11 leaves any whose TaskGroup has failed.
+                output = await asyncio.create_task(exchange.run())
         except TimeoutError:
             if not timeout.expired():
                 raise  # a tool's own

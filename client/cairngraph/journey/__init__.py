@@ -5,6 +5,9 @@
 whether a transition is allowed.
 """
 
+import importlib
+from typing import TYPE_CHECKING
+
 from cairngraph.journey._definition import JourneyDefinition
 from cairngraph.journey._differences import DefinitionChange
 from cairngraph.journey._engines import AsyncJourneyEngine, JourneyEngine
@@ -33,7 +36,11 @@ from cairngraph.journey._specs import (
 from cairngraph.journey._watches import AsyncJourneyWatch, JourneyWatch
 from cairngraph.journey._worker import StepFailed, StepRejected, StepResult
 
+if TYPE_CHECKING:
+    from cairngraph.journey.advisor import OVERRIDE_RATE_QUERY, JourneyAIAdvisor
+
 __all__ = [
+    "OVERRIDE_RATE_QUERY",
     "ActiveStage",
     "Advice",
     "Assessment",
@@ -44,6 +51,7 @@ __all__ = [
     "DefinitionChange",
     "Fork",
     "HITLTask",
+    "JourneyAIAdvisor",
     "JourneyDefinition",
     "JourneyEngine",
     "JourneyEvent",
@@ -62,3 +70,10 @@ __all__ = [
     "StepResult",
     "Transition",
 ]
+
+if not TYPE_CHECKING:  # the advisor loads when it is first named, since routers have no use for it
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.advisor"), name)

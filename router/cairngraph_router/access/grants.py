@@ -16,6 +16,7 @@ PERMISSIONS: Final = (
     *("query:read", "query:write", "schema:write", "changes:read", "claim:take"),
     *("history:read", "history:purge", "agent:report", "hitl:resolve", "key:manage"),
     *("journey:read", "journey:define", "journey:run", "journey:work", "journey:advise"),
+    "model:ask",
     *OPERATOR_PERMISSIONS,
 )
 GRANTABLE: Final = frozenset(

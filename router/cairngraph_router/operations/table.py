@@ -17,6 +17,7 @@ from cairngraph.limits import DEFAULT_DEADLINE_SECONDS
 from cairngraph.v1 import (
     access_service_pb2,
     analytics_service_pb2,
+    answer_service_pb2,
     attention_service_pb2,
     change_service_pb2,
     claim_service_pb2,
@@ -36,6 +37,7 @@ from cairngraph_router.admission import take_stood_ns
 from cairngraph_router.operations import (
     access,
     analytics,
+    answers,
     attention,
     backups,
     changes,
@@ -64,6 +66,7 @@ _FUNCTIONS: Final = {
     access_service_pb2: (access,),
     analytics_service_pb2: (analytics,),
     attention_service_pb2: (attention,),
+    answer_service_pb2: (answers,),
     claim_service_pb2: (claims,),
     change_service_pb2: (changes,),
     cluster_service_pb2: (backups, cluster),
