@@ -105,7 +105,7 @@ def _for_the_caller(name: str, error: CairnGraphError) -> CairnGraphError:
     if isinstance(error, DeadlineExceeded):
         return DeadlineExceeded(f"{model} did not answer in time, and nothing was written")
     if isinstance(error, InvalidOutput):
-        return FailedPrecondition(f"{model} gave no answer whose citations are true")
+        return FailedPrecondition(f"{model} gave no well-formed answer with true citations")
     if isinstance(error, MissingExtra):
         return FailedPrecondition(f"{model} needs pip install 'cairngraph[genai]' on the server")
     if error.field == "prompt":
