@@ -67,6 +67,11 @@ def head_id(space: Space, document_id: str) -> str:
     return f"{space.label}:{digest_of(document_id)}"
 
 
+def head_of(chunk_id: str) -> str:
+    """A chunk's id is its head's, a colon and its number."""
+    return chunk_id.rpartition(":")[0]
+
+
 class Chunks:
     def __init__(
         self, host: Host, backend: Backend, committer: Committer, embedders: Embedders

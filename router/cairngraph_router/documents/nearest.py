@@ -13,7 +13,7 @@ from cairngraph_core.model.embeddings import Floats
 from cairngraph_core.model.filters import Predicate, compile_filter
 from cairngraph_core.model.own_graphs import CLUSTER_GRAPH, graph_beside
 from cairngraph_router.documents.chunking import Span
-from cairngraph_router.documents.chunks import DOCUMENT_ID, Chunk
+from cairngraph_router.documents.chunks import DOCUMENT_ID, Chunk, head_id, head_of
 from cairngraph_router.documents.content import DOCUMENT, content_of
 from cairngraph_router.documents.settings import Pass, Settings, Space
 from cairngraph_router.router import Router
@@ -88,6 +88,15 @@ class Shelf:
             after_id = ids[-1]
         return found
 
+    async def glance(self, query: Floats, node_ids: Sequence[str], most: int) -> Ranking:
+        """As `nearest` among nodes that may be read, but with no check that a chunk is current."""
+        if not (space := self.settings.active) or not self.fits(query):
+            return []
+        owners = {head_id(space, node_id): node_id for node_id in node_ids}
+        among, count = Among((space.label,), _of_documents(node_ids)), _CHUNKS_PER_DOCUMENT * most
+        firsts = _first_of_each(await by_vector(self._beside, query, count, among))
+        return [(owners[head_of(chunk_id)], score) for chunk_id, score in firsts[:most]]
+
     def _is_narrow(self, among: Among) -> bool:
         other_labels = among.labels and DOCUMENT not in among.labels
         return bool(other_labels or among.filter.WhichOneof("kind") or self._transaction.guard)
@@ -111,10 +120,7 @@ class Shelf:
             )
             count = min(count, SEARCH_MAX_HITS)
             hits = await by_vector(self._beside, search.query, count, among)
-            firsts: dict[str, tuple[str, float]] = {}
-            for hit in hits:
-                firsts.setdefault(hit[0].rpartition(":")[0], hit)
-            pending = list(firsts.values())
+            pending = _first_of_each(hits)
             while pending and len(found) < search.most:
                 size = min(
                     max(search.most - len(found), _DOCUMENTS_PER_READ // 8), _DOCUMENTS_PER_READ
@@ -151,6 +157,13 @@ class Shelf:
         if not transaction.guard and not transaction.is_as_of:
             self._router.keeper.repair(transaction.tenant, sorted(unconfirmed))
         return found
+
+
+def _first_of_each(chunks: Ranking) -> Ranking:
+    firsts: dict[str, tuple[str, float]] = {}
+    for hit in chunks:
+        firsts.setdefault(head_of(hit[0]), hit)
+    return list(firsts.values())
 
 
 def _of_documents(document_ids: Sequence[str]) -> Filter:

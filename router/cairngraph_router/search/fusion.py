@@ -18,6 +18,13 @@ def stretch(ranking: Ranking, floor: float | None = None) -> dict[str, float]:
     return {node_id: (score - low) / span if span > 0 else 1.0 for node_id, score in ranking}
 
 
+def shares_of_best(hits: Ranking, ranking: Ranking) -> dict[str, float]:
+    """Give further hits, from 0 to 1, the share that they reach of a ranking's best score."""
+    best = ranking[0][1]
+    low = 0 if best > 0 else ranking[-1][1]  # a distance scores below zero
+    return {i: min(max((score - low) / (best - low or 1), 0), 1) for i, score in hits}
+
+
 def fuse(
     by_words: Mapping[str, float], by_meaning: Mapping[str, float], unembedded: Container[str]
 ) -> dict[str, float]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import sqrt
+from statistics import fmean
 from typing import Final
 
 from cairngraph.errors import InvalidArgument
@@ -23,7 +24,7 @@ from cairngraph_router.documents.passages import best_passage
 from cairngraph_router.embedding.model import ModelUnavailable
 from cairngraph_router.router import Router
 from cairngraph_router.routing.snapshot import Ranking
-from cairngraph_router.search.fusion import fuse, ranked, stretch
+from cairngraph_router.search.fusion import fuse, ranked, shares_of_best, stretch
 from cairngraph_router.search.meaning import Meaning
 from cairngraph_router.search.ranking import Among, by_text
 from cairngraph_router.search.spreading import spread
@@ -108,34 +109,28 @@ class _Search:
         if question.mode == SEARCH_MODE_TEXT:
             ranking = await by_text(self.transaction, question.text, k, question.among)
         elif question.mode == SEARCH_MODE_VECTOR:
-            ranking = await self._by_meaning(k, question.among)
+            ranking = await self._by_meaning(k)
         elif question.mode == SEARCH_MODE_HYBRID or not k:
             ranking = ranked(await self._fused())[:k]
         else:
             return await self._by_graph(await self._fused())
         return [Found(*hit) for hit in ranking]
 
-    async def _by_meaning(self, k: int, among: Among, most: int = 0) -> Ranking:
-        ranking = await self.meaning.rank(k, among, most) if self.meaning else []
+    async def _by_meaning(self, most: int) -> Ranking:
+        ranking = await self.meaning.rank(self.k, self.question.among, most) if self.meaning else []
         floor = self.shelf.settings.min_similarity
         if floor <= -1 or not self.question.text:
             return ranking
         return [hit for hit in ranking if hit[1] >= floor]
 
-    async def _by_both(self, k: int, among: Among) -> list[Ranking]:
-        most = max(k, _CANDIDATES_MIN)
-        await self.transaction.snapshot()  # so that both have the same
-        return await gather(
-            [
-                by_text(self.transaction, self.question.text, most, among),
-                self._by_meaning(k, among, most),
-            ]
-        )
-
     async def _fused(self) -> dict[str, float]:
-        words, meaning = self.firsts = await self._by_both(self.k, self.question.among)
+        among, most = self.question.among, max(self.k, _CANDIDATES_MIN)
+        await self.transaction.snapshot()  # so that both searches have the same
+        words, meaning = self.firsts = await gather(
+            [by_text(self.transaction, self.question.text, most, among), self._by_meaning(most)]
+        )
         # A short list has every node with a word of the question, so the next would score 0.
-        by_words = stretch(words, 0 if len(words) < max(self.k, _CANDIDATES_MIN) else None)
+        by_words = stretch(words, 0 if len(words) < most else None)
         by_meaning, unembedded = stretch(meaning), set[str]()
         doubtful = [i for i, _ in words[: self.k] if i not in by_meaning] if meaning else []
         async for nodes in self.transaction.stream(self.transaction.buffer.nodes, doubtful):
@@ -182,16 +177,13 @@ class _Search:
 
     async def _relevance(self, node_ids: Collection[str]) -> Mapping[str, float]:
         """Return the mean of each node's scores, as shares of the best hits' scores."""
-        among = replace(self.question.among, within=self._within(node_ids))
-        shares = [
-            stretch(first[:1] + again, 0 if first[0][1] > 0 else first[-1][1])
-            for first, again in zip(self.firsts, await self._by_both(1, among), strict=True)
-            if first
-        ]
-        return {
-            i: sum(min(max(x.get(i, 0), 0), 1) for x in shares) / (len(shares) or 1)
-            for i in node_ids
-        }
+        text, among, ids = self.question.text, self.question.among, self._within(node_ids)
+        searches = [by_text(self.transaction, text, _CANDIDATES_MIN, replace(among, within=ids))]
+        if self.meaning:
+            searches.append(self.meaning.glance(ids, among, _CANDIDATES_MIN))
+        rankings = zip(self.firsts, await gather(searches), strict=False)
+        shares = [shares_of_best(again, first) for first, again in rankings if first]
+        return {i: fmean(each.get(i, 0) for each in shares) for i in ids if shares}
 
     def _within(self, node_ids: Iterable[str]) -> list[str]:
         if (within := self.question.among.within) is None:

@@ -1,5 +1,6 @@
 """Ranks by vectors, which a node has in its `embedding` or, as a document, in its chunks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -76,6 +77,12 @@ class Meaning:
         most = max(k, most)
         nodes = await by_vector(self.transaction, self.query, most, among) if self.in_nodes else []
         return _merged(nodes, await self.shelf.nearest(self.query, k, among, most), most)
+
+    async def glance(self, node_ids: Sequence[str], among: Among, most: int) -> Ranking:
+        """Rank some nodes more cheaply, for a caller that only weighs them."""
+        among = replace(among, within=node_ids)
+        nodes = await by_vector(self.transaction, self.query, most, among) if self.in_nodes else []
+        return _merged(nodes, await self.shelf.glance(self.query, node_ids, most), most)
 
 
 async def by_vectors_and_chunks(

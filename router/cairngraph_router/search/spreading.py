@@ -12,9 +12,10 @@ A `NamedEntity` is passed through within one step, and is never a hit. A way out
 a mention counts half as much as one to the document that is about it.
 """
 
+import asyncio
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from itertools import islice
@@ -33,10 +34,10 @@ from cairngraph_router.transactions.transaction import Transaction
 Relevance: TypeAlias = Callable[[Collection[str]], Awaitable[Mapping[str, float]]]
 
 _STEPS: Final = 2
-_STARTS: Final = 10  # the best nodes, from which each step is taken
+_STARTS: Final = 8  # the best nodes, from which each step is taken
 _DAMPING: Final = 0.85  # PageRank's
 _MENTION_WEIGHT: Final = 0.5
-_WAYS_PER_NODE: Final = 256  # the strongest
+_WAYS_THROUGH_ENTITIES: Final = 128  # from one node
 _ENTITIES_PER_STEP: Final = 1024
 _LINKS_PER_READ: Final = 100_000
 
@@ -54,6 +55,15 @@ class _Way(NamedTuple):
     strength: float
     path: tuple[str, ...]
     edge_types: tuple[str, ...]
+
+
+class _Exit(NamedTuple):
+    """A way out of an entity. The strongest sorts first."""
+
+    negated_strength: float
+    far_id: str
+    entity_id: str
+    edge_type: str
 
 
 async def spread(
@@ -81,6 +91,7 @@ async def spread(
                 known = trails.get(node_id := trail.path[-1])
                 if known is None or trail.score > known.score:
                     trails[node_id], raised[node_id] = trail, trail.score
+            await asyncio.sleep(0)
         starts = {node_id: trails[node_id] for node_id, _ in ranked(raised)[:_STARTS]}
     return trails
 
@@ -105,29 +116,40 @@ async def _ways_from(
     )
     passed = list(islice(entities, _ENTITIES_PER_STEP))
     beyond = await _links_at(transaction, passed, SPREAD_MAX_MENTIONS)
-    exits = {entity_id: list(_exits(links)) for entity_id, links in beyond.items()}
+    exits = {entity_id: sorted(_exits(links)) for entity_id, links in beyond.items()}
     ways = {}
     for start_id in start_ids:
-        fans, found = Counter(map(_kind, near[start_id])), list[_Way]()
-        for link in near[start_id]:
-            far_id, edge_type = link.far_id, link.edge_type
-            if not far_id.startswith(ENTITY_ID_PREFIX):
-                found.append(_Way(1 / sqrt(fans[_kind(link)]), (far_id,), (edge_type,)))
-            for strength, out in exits.get(far_id, ()):
-                found.append(_Way(strength, (far_id, out.far_id), (edge_type, out.edge_type)))
-        best = {way.path[-1]: way for way in sorted(found) if way.path[-1] != start_id}
-        ways[start_id] = heapq.nlargest(_WAYS_PER_NODE, best.values())
+        ways[start_id] = [*_direct(near[start_id]), *_through_entities(near[start_id], exits)]
+        await asyncio.sleep(0)
     return ways
 
 
-def _exits(links: list[Link]) -> Iterable[tuple[float, Link]]:
-    """Yield the ways out of an entity, each with its strength."""
-    subjects = sum(link.edge_type == ABOUT for link in links)
+def _direct(links: list[Link]) -> Iterator[_Way]:
+    fans = Counter(map(_kind, links))
+    for link in sorted(links, key=_kind):
+        if not link.far_id.startswith(ENTITY_ID_PREFIX):
+            yield _Way(1 / sqrt(fans[_kind(link)]), (link.far_id,), (link.edge_type,))
+
+
+def _through_entities(links: list[Link], exits: Mapping[str, list[_Exit]]) -> Iterable[_Way]:
+    """Return the strongest way to each of the nodes that are most strongly linked."""
+    entries = dict(sorted((link.far_id, link.edge_type) for link in links))
+    ways: dict[str, _Way] = {}
+    for negated, far_id, entity_id, edge_type in heapq.merge(*(exits.get(i, ()) for i in entries)):
+        if far_id not in ways and far_id != links[0].start_id:
+            ways[far_id] = _Way(-negated, (entity_id, far_id), (entries[entity_id], edge_type))
+            if len(ways) == _WAYS_THROUGH_ENTITIES:
+                break
+    return ways.values()
+
+
+def _exits(links: list[Link]) -> Iterator[_Exit]:
+    to_subject = 1 / sqrt(sum(link.edge_type == ABOUT for link in links) or 1)
+    to_other = sqrt(_MENTION_WEIGHT / max(1, len(links) - 1))
     for link in links:
-        if link.edge_type == ABOUT:
-            yield 1 / sqrt(subjects), link
-        elif not link.far_id.startswith(ENTITY_ID_PREFIX):
-            yield sqrt(_MENTION_WEIGHT / max(1, len(links) - 1)), link
+        if not (far_id := link.far_id).startswith(ENTITY_ID_PREFIX):
+            strength = to_subject if link.edge_type == ABOUT else to_other
+            yield _Exit(-strength, far_id, link.start_id, link.edge_type)
 
 
 def _kind(link: Link) -> tuple[str, bool]:
