@@ -188,6 +188,7 @@ def test_chunks_fit_and_cover_the_text(text, size):
         ("He was Duke of Saxony", {"duke of saxony", "duke", "saxony"}),
         ("Water boils. So does water in São Tomé", {"sao tome"}),
         ("see [[night shift|this]] and [rota](a/rota.md)", {"night shift", "rota"}),
+        ("# Rota\nAda Zu\u0308rn", {"rota", "ada zurn"}),
         ("caused by INC-4432", {"inc 4432", "inc"}),
     ],
 )

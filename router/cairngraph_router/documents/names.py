@@ -29,7 +29,7 @@ _PARTICLES: Final = frozenset(
 )
 _WORD: Final = re.compile(r"[^\W_]+")
 _ACCENT: Final = re.compile("[\u0300-\u036f]")
-_INSIDE_NAME: Final = re.compile("[ \t\xa0]*-?[ \t\xa0]*|['\u2019]| & |\r?\n")
+_INSIDE_NAME: Final = re.compile("[ \t\xa0]*-?[ \t\xa0]*|['\u2019]| & ")
 _SENTENCE_END: Final = re.compile(r"[.!?:\n]")
 _QUALIFIER: Final = re.compile(r"\s\([^()]*\)\s*$")
 _IDENTIFIER: Final = re.compile(r"\b[A-Z]{2,10}(?:-\d{2,10}){1,3}\b")
@@ -85,6 +85,7 @@ def subject_of(title: str) -> str:
 
 def find_names(text: str) -> dict[str, str]:
     """Return the first spelling of each name, by its key."""
+    text = unicodedata.normalize("NFC", text)  # an accent by itself would end a word
     linked = (found[1] or found[2] for found in _LINK.finditer(text))
     names: dict[str, str] = {}
     for name in (*map(subject_of, linked), *_IDENTIFIER.findall(text), *_capitalised(text)):

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from math import sqrt
-from statistics import fmean
 from typing import Final
 
 from cairngraph.errors import InvalidArgument
@@ -15,7 +14,7 @@ from cairngraph.v1.search_service_pb2 import (
     SearchMode,
 )
 from cairngraph_core.model.embeddings import EMBEDDING, QUERY, Floats
-from cairngraph_core.model.filters import compile_filter
+from cairngraph_core.model.filters import AllOf, compile_filter
 from cairngraph_core.tasks import gather
 from cairngraph_router.documents import links, names
 from cairngraph_router.documents.content import content_of
@@ -26,7 +25,7 @@ from cairngraph_router.router import Router
 from cairngraph_router.routing.snapshot import Ranking
 from cairngraph_router.search.fusion import fuse, ranked, shares_of_best, stretch
 from cairngraph_router.search.meaning import Meaning
-from cairngraph_router.search.ranking import Among, by_text
+from cairngraph_router.search.ranking import Among, by_text, covered_by
 from cairngraph_router.search.spreading import spread
 from cairngraph_router.transactions.transaction import Transaction
 
@@ -183,7 +182,7 @@ class _Search:
             searches.append(self.meaning.glance(ids, among, _CANDIDATES_MIN))
         rankings = zip(self.firsts, await gather(searches), strict=False)
         shares = [shares_of_best(again, first) for first, again in rankings if first]
-        return {i: fmean(each.get(i, 0) for each in shares) for i in ids if shares}
+        return {i: sum([x.get(i, 0) for x in shares]) / len(shares) for i in ids if shares}
 
     def _within(self, node_ids: Iterable[str]) -> list[str]:
         if (within := self.question.among.within) is None:
@@ -195,7 +194,8 @@ class _Search:
     ) -> list[str]:
         """Return the first `most` that may be hits, as those in `known` may."""
         transaction, pending = self.transaction, self._within(node_ids)
-        admits, admitted = compile_filter(self.question.among.whole_filter).admits, list[str]()
+        among, admitted = self.question.among, list[str]()
+        admits = AllOf((compile_filter(covered_by(among)), compile_filter(among.filter))).admits
         while pending and len(admitted) < most:
             size = max(most - len(admitted), _NODES_PER_READ)
             some, pending = pending[:size], pending[size:]

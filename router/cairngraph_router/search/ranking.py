@@ -72,7 +72,7 @@ async def by_text(transaction: Transaction, text: str, k: int, among: Among) -> 
     """Rank by BM25. Its statistics are those of `among.labels`, which no filter changes."""
     if transaction.is_as_of:
         raise InvalidArgument("a search of text reads only the present, not as_of", field="as_of")
-    covered, own = select(transaction, _covered(among))
+    covered, own = select(transaction, covered_by(among))
     request = SearchTextRequest(text=check_text(text), k=k, covered=covered)
     if among.is_nothing or not k:
         return []
@@ -91,7 +91,7 @@ async def by_text(transaction: Transaction, text: str, k: int, among: Among) -> 
     return list(islice(heapq.merge(*rankings, key=lambda hit: (-hit[1], hit[0])), k))
 
 
-def _covered(among: Among) -> Filter:
+def covered_by(among: Among) -> Filter:
     """The records of journeys are many and full of names, so they must be asked for by label."""
     terms = required_terms(compile_filter(among.filter))
     if among.labels or any(isinstance(x, HasLabel) and x.label in journeys.LABELS for x in terms):
