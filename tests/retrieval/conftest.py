@@ -40,7 +40,7 @@ def variables(running_endpoint, tmp_path_factory):
         "EMBEDDING_KEY": KEY,
         "HF_HOME": str(folder / "cache"),
         "HF_HUB_CACHE": str(folder / "cache"),
-        "HF_HUB_OFFLINE": "1",
+        "HF_ENDPOINT": running_endpoint.url,
     }
 
 

@@ -33,6 +33,10 @@ def test_documents_are_nodes_and_every_mode_finds_only_them(engine):
     assert ids(engine.graph_guided_search("mira", vector, k=1)) == ["town"]
     with pytest.raises(errors.InvalidArgument, match="embedded by 'words', with 512"):
         engine.vector_search([1, 0], label="Document")
+    engine.add_node("own", ["Other"], embedding=[1, 0])
+    assert ids(engine.vector_search([1, 0])) == ["own"]
+    assert ids(engine.vector_search(vector, k=1)) == ["town"]
+    assert ids(engine.hybrid_search("automobile", k=1)) == ["town"]
 
 
 def test_links_do_not_depend_on_order_or_batches(engine, server, tenant):

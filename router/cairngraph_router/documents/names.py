@@ -21,7 +21,9 @@ _FUNCTION_WORDS: Final = frozenset(
     its later many more most much my neither no nor not now of on once one only or other our over
     several she since so some such than that the their then there therefore these they this those
     though through thus to today two under unlike until upon was we were what when where whereas
-    whether which while who whom whose why with within without would yes yet you your""".split()  # noqa: SIM905
+    whether which while who whom whose why with within without would yes yet you your
+    additionally anyone anything every everyone everything finally furthermore hence instead
+    meanwhile moreover nevertheless nobody none nothing otherwise please someone something using""".split()  # noqa: SIM905
 )
 # Words that stand without a capital inside a name.
 _PARTICLES: Final = frozenset(

@@ -18,6 +18,7 @@ from cairngraph_router.embedding.model import Model, ModelUnavailable
 from cairngraph_router.models_file import EmbeddingProvider, Models
 
 _RELOAD_AFTER_SECONDS: Final = 10
+_RELOAD_WAIT_SECONDS: Final = 2
 _BULK_BATCHES_MAX: Final = 8  # at once; and no more than there are processors
 _LONE_TEXTS_MAX: Final = 2  # at once, for a local model
 _REQUESTS_MAX: Final = 32  # likewise, for an endpoint
@@ -87,15 +88,22 @@ class Embedders:
         self._providers = models.embedding
         self._tasks = tasks
         self._loads: dict[str, asyncio.Task[Embedder | str]] = {}
+        self._failures: dict[str, str] = {}  # why each last failed to load
         self._loaded: list[Embedder] = []
 
     async def get(self, name: str) -> Embedder:
-        """Load a model once, however many wait for it, and go on if they give up."""
+        """Load a model once, however many wait for it, and go on if they give up.
+
+        Once a load has failed, callers wait only briefly for the next, which may well hang too.
+        """
         if name not in self._providers:
             raise ModelUnavailable(name, "is not in this router's --models file")
         if name not in self._loads:
             self._loads[name] = self._tasks.spawn(self._load(name))
-        loaded = await asyncio.shield(self._loads[name])
+        load, failure = self._loads[name], self._failures.get(name)
+        if not load.done():
+            await asyncio.wait([load], timeout=_RELOAD_WAIT_SECONDS if failure else None)
+        loaded = load.result() if load.done() else self._failures[name]
         if isinstance(loaded, str):
             raise ModelUnavailable(name, loaded)
         return loaded
@@ -115,6 +123,7 @@ class Embedders:
                 model = await host.offload(partial(LocalModel, name, provider, host.offload))
         except ModelUnavailable as error:
             asyncio.get_running_loop().call_later(_RELOAD_AFTER_SECONDS, self._loads.pop, name)
+            self._failures[name] = error.reason
             return error.reason
         self._loaded.append(Embedder(name, provider, model))
         return self._loaded[-1]

@@ -93,7 +93,7 @@ def _locate(name: str, provider: EmbeddingProvider, files: Sequence[str]) -> str
 
 
 def _fetch(name: str, provider: EmbeddingProvider, files: Sequence[str]) -> str:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
     fetch = partial(
         hf_hub_download, provider.hub, revision=provider.revision, etag_timeout=_HUB_SECONDS
@@ -103,6 +103,9 @@ def _fetch(name: str, provider: EmbeddingProvider, files: Sequence[str]) -> str:
     for cached in (True, False):
         for file in files:
             try:
+                if not cached:  # the download itself would try for half a minute with no network
+                    url = hf_hub_url(provider.hub, file, revision=provider.revision)
+                    get_hf_file_metadata(url, timeout=_HUB_SECONDS)
                 return str(fetch(file, local_files_only=cached))
             except Exception as error:  # of the hub, its HTTP client or the disk
                 failures.append(error)

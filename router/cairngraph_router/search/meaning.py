@@ -1,5 +1,6 @@
 """Ranks by vectors, which a node has in its `embedding` or, as a document, in its chunks."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,7 +9,7 @@ from cairngraph.errors import InvalidArgument
 from cairngraph_core.model.embeddings import EMBEDDING, QUERY, Floats, spaces_in
 from cairngraph_router.documents.content import DOCUMENT
 from cairngraph_router.documents.nearest import Shelf
-from cairngraph_router.documents.settings import tenant_embedder
+from cairngraph_router.documents.settings import read_settings, tenant_embedder
 from cairngraph_router.router import Router
 from cairngraph_router.routing.snapshot import Ranking
 from cairngraph_router.search.fusion import ranked
@@ -30,16 +31,11 @@ class Meaning:
     async def of_vector(
         cls, transaction: Transaction, shelf: Shelf, query: Floats, among: Among
     ) -> Self:
-        in_nodes = not shelf.fits(query) or len(query) in await _dimensions(transaction, among)
-        if space := shelf.settings.active:
-            is_lost = not shelf.fits(query) and not await _dimensions(transaction, among)
-            if is_lost and (not among.labels or DOCUMENT in among.labels):
-                raise InvalidArgument(
-                    f"the query has {len(query)} dimensions, but the documents were embedded by"
-                    f" {space.model!r}, with {space.dimension}",
-                    field=QUERY,
-                )
-        return cls(transaction, shelf, query, in_nodes)
+        if shelf.fits(query):
+            in_nodes = len(query) in await _dimensions(transaction, among)
+            return cls(transaction, shelf, query, in_nodes)
+        await _refuse_if_only_documents(transaction, shelf, query, among)
+        return cls(transaction, shelf, query, True)
 
     @classmethod
     async def of_text(
@@ -89,13 +85,41 @@ async def by_vectors_and_chunks(
     router: Router, transaction: Transaction, queries: Floats, k: int, among: Among, property: str
 ) -> list[Ranking]:
     """As `by_vectors`, with the documents whose chunks the queries fit."""
-    if property == EMBEDDING and (not among.labels or DOCUMENT in among.labels):
-        shelf = await Shelf.open(router, transaction)
-        if shelf.settings.active:
-            first = await Meaning.of_vector(transaction, shelf, queries[0], among)
-            if shelf.fits(queries[0]):
-                return [await replace(first, query=query).rank(k, among) for query in queries]
-    return await by_vectors(transaction, queries, k, among, property)
+    if property != EMBEDDING or (among.labels and DOCUMENT not in among.labels):
+        return await by_vectors(transaction, queries, k, among, property)
+    # Asked meanwhile, so that a tenant without documents waits no longer.
+    settings = asyncio.create_task(read_settings(router.backend, transaction.tenant))
+    try:
+        try:
+            rankings = await by_vectors(transaction, queries, k, among)
+        except InvalidArgument:  # which may only mean that the nodes' embeddings are of other sizes
+            if not (space := (await settings).active) or space.dimension != queries.shape[1]:
+                raise
+            rankings = [[] for _ in queries]
+        if not (await settings).active:
+            return rankings
+    finally:
+        settings.cancel()
+    shelf = await Shelf.open(router, transaction)
+    if not shelf.fits(queries[0]):
+        await _refuse_if_only_documents(transaction, shelf, queries[0], among)
+    return [
+        _merged(nodes, await shelf.nearest(query, k, among), k)
+        for nodes, query in zip(rankings, queries, strict=True)
+    ]
+
+
+async def _refuse_if_only_documents(
+    transaction: Transaction, shelf: Shelf, query: Floats, among: Among
+) -> None:
+    """Refuse a query that does not fit the chunks, if there is nothing else to search."""
+    space, wants_documents = shelf.settings.active, not among.labels or DOCUMENT in among.labels
+    if space and wants_documents and not await _dimensions(transaction, among):
+        raise InvalidArgument(
+            f"the query has {len(query)} dimensions, but the documents were embedded by"
+            f" {space.model!r}, with {space.dimension}",
+            field=QUERY,
+        )
 
 
 async def _dimensions(transaction: Transaction, among: Among) -> set[int]:
