@@ -164,7 +164,12 @@ class Keeper:
                 await self._chunks.update(tenant, space, step)
                 done = state.documents_done + len(step)
                 state = await self._note(
-                    tenant, after_id=step[-1], documents_done=done, error="", failures=0
+                    tenant,
+                    space_number=space.number,
+                    after_id=step[-1],
+                    documents_done=done,
+                    error="",
+                    failures=0,
                 )
         if (await self._note(tenant)).again:
             await self._start_over(tenant, space)

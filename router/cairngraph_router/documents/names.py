@@ -23,7 +23,8 @@ _FUNCTION_WORDS: Final = frozenset(
     though through thus to today two under unlike until upon was we were what when where whereas
     whether which while who whom whose why with within without would yes yet you your
     additionally anyone anything every everyone everything finally furthermore hence instead
-    meanwhile moreover nevertheless nobody none nothing otherwise please someone something using""".split()  # noqa: SIM905
+    meanwhile moreover nevertheless nobody none nothing otherwise please someone
+    something using""".split()  # noqa: SIM905
 )
 # Words that stand without a capital inside a name.
 _PARTICLES: Final = frozenset(

@@ -94,12 +94,12 @@ def _check_settings(router: Router, settings: pb.RetrievalSettings) -> dict[str,
             raise InvalidArgument(
                 f"{name} is from {least} to {most:,}, not {given[name]}", field=name
             )
-    offered = {"embedding_model": router.models.embedding, "chat_model": router.models.chat}
+    offered = {"embedding_model": router.embedders.names, "chat_model": sorted(router.models.chat)}
     for name, models in offered.items():
         if given.get(name) and given[name] not in models:
             raise InvalidArgument(
                 f"{name} {given[name]!r:.100} is not in the server's --models file, which offers:"
-                f" {', '.join(sorted(models)) or 'none'}",
+                f" {', '.join(models) or 'none'}",
                 field=name,
             )
     return given
