@@ -57,6 +57,7 @@ class Keeper:
 
     async def watch(self) -> None:
         """Take up the passes that nobody is making."""
+        await self._backend.fanout.directory.formed.wait()
         while True:
             await asyncio.sleep(_LOOK_EVERY_SECONDS)
             with suppress(CairnGraphError):
