@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from cairngraph import errors
 
 if TYPE_CHECKING:
-    from cairngraph._access_results import ApiKey, NewKey, Permission, Tenant
+    from cairngraph._access_results import ApiKey, Caller, NewKey, Permission, Tenant
     from cairngraph._analytics_results import (
         Centrality,
         Community,
@@ -51,6 +51,7 @@ __all__ = [
     "AsyncTransaction",
     "Attention",
     "BatchIds",
+    "Caller",
     "Centrality",
     "ChangeBatch",
     "ChangeEvent",
@@ -134,6 +135,7 @@ _MODULES = {
     "ServerStatus": "_cluster_results",
     "ShortestPaths": "_analytics_results",
     "Suggestions": "_attention_results",
+    "Caller": "_access_results",
     "Tenant": "_access_results",
     "Transaction": "_engine",
     "Vector": "values",

@@ -54,3 +54,21 @@ class Tenant:
     name: str
     calls_per_second: float | None
     burst_calls: int | None
+
+
+@dataclass(frozen=True)
+class Caller:
+    """Who an engine is to the server.
+
+    Attributes:
+        key_id: "admin" for the admin key, and None without a key.
+        operator: It may name any tenant.
+        permissions: Each that it has, by its full name, with no wildcards.
+        keys_required: If False, the server lets a caller with no key do anything.
+    """
+
+    key_id: str | None
+    tenant: str
+    operator: bool
+    permissions: list[Permission]
+    keys_required: bool

@@ -227,6 +227,7 @@ class AsyncGraphEngine(_AsyncGraph):
     create_key = _method(access.create_key)
     list_keys = _method(access.list_keys)
     revoke_key = _method(access.revoke_key)
+    whoami = _method(access.whoami)
     set_tenant = _method(access.set_tenant)
     list_tenants = _method(access.list_tenants)
     get_retention = _method(provenance.get_retention)

@@ -119,6 +119,10 @@ ANSWER_MAX_SOURCES: Final = 50
 ANSWER_MAX_CITATIONS: Final = 50
 ANSWER_MAX_CHARACTERS: Final = 32_000
 
+# HTTP. A body has the limit of any request.
+HTTP_MAX_CONNECTIONS: Final = 8192  # on one router
+HTTP_IDLE_SECONDS: Final = 75  # for a request to arrive, or for a reader to take more of an answer
+
 # One router, one tenant and one cluster.
 ROUTER_MAX_CALLS: Final = 4096  # in flight at once
 ROUTER_MAX_BYTES: Final = 128 * _MIB  # of their requests

@@ -43,6 +43,7 @@ class Service:
     is_ready: Callable[[], bool]
     idle_seconds: Callable[[], float]
     _failure: asyncio.Future[BaseException]
+    router: Router | None = None
 
     async def wait_failed(self) -> BaseException:
         """Return the fault that has stopped the server, once there is one."""
@@ -86,7 +87,7 @@ async def standalone(
         await directory.survey()
         running = Router(host, directory, admin_key, models)
         address, front = await _router(stack, running, listen, server.is_ready, tls)
-        yield Service(address, server.is_ready, front.idle_seconds, server.failure)
+        yield Service(address, server.is_ready, front.idle_seconds, server.failure, running)
 
 
 @asynccontextmanager
@@ -127,7 +128,7 @@ async def router(
         running = Router(host, Directory(host, seeds=nodes), admin_key, models)
         address, front = await _router(stack, running, listen, running.is_ready, tls)
         never = asyncio.get_running_loop().create_future()
-        yield Service(address, running.is_ready, front.idle_seconds, never)
+        yield Service(address, running.is_ready, front.idle_seconds, never, running)
 
 
 def _host(stack: AsyncExitStack, platform: Platform, cluster_tls: Certificate | None) -> Host:

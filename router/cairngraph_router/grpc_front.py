@@ -11,17 +11,16 @@ from google.protobuf.message import Message
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
-from cairngraph.errors import CairnGraphError, InvalidArgument, Unauthenticated
+from cairngraph.errors import CairnGraphError, InvalidArgument
 from cairngraph.v1 import session_service_pb2 as pb
 from cairngraph_core.rpc.server import Handlers, Multiplexer
-from cairngraph_router.access.credentials import Credentials, Token
-from cairngraph_router.operations.inputs import check_tenant
+from cairngraph_router.access.credentials import Credentials
+from cairngraph_router.access.gate import credentials_in
 from cairngraph_router.operations.table import OPERATIONS, Operation
 from cairngraph_router.router import Router
 
 _Rpc: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
-_TENANT_KEY: Final = "cairngraph-tenant"
 _DEADLINE_SHARE: Final = 0.95  # the rest is for saying why the call failed
 _STATUS_TEXT_MAX: Final = 400  # characters; a status must fit in 8 KiB of trailers
 _HANDLERS: Final[dict[tuple[bool, bool], Any]] = {  # by whether requests and responses stream
@@ -64,7 +63,7 @@ class GrpcFront:
         with self._in_use():
             try:
                 metadata = _metadata_of(rpc)
-                credentials, trace = _credentials_in(metadata), metadata.get("traceparent", "")
+                credentials, trace = credentials_in(metadata), metadata.get("traceparent", "")
                 response = await operation.run(
                     self._router, credentials, request, timeout_seconds, rpc.write, trace
                 )
@@ -78,7 +77,7 @@ class GrpcFront:
     async def _session(self, frames: AsyncIterator[pb.SessionRequest], rpc: _Rpc) -> None:
         with self._in_use():
             try:
-                session = _Session(self._router, _credentials_in(_metadata_of(rpc)))
+                session = _Session(self._router, credentials_in(_metadata_of(rpc)))
             except CairnGraphError as error:
                 await _abort(rpc, error)
             await session.stream.serve(frames, rpc, session.receive)
@@ -150,16 +149,6 @@ class _Session:
 
 def _metadata_of(rpc: _Rpc) -> dict[str, str]:
     return {key: str(value) for key, value in rpc.invocation_metadata() or ()}
-
-
-def _credentials_in(metadata: dict[str, str]) -> Credentials:
-    tenant = check_tenant(metadata[_TENANT_KEY]) if _TENANT_KEY in metadata else None
-    if "authorization" not in metadata:
-        return Credentials(tenant)
-    scheme, _, secret = metadata["authorization"].partition(" ")
-    if scheme.lower() != "bearer":
-        raise Unauthenticated("the metadata 'authorization' must be 'Bearer KEY'")
-    return Credentials(tenant, Token.of(secret.strip()))
 
 
 async def _abort(rpc: _Rpc, error: CairnGraphError) -> NoReturn:

@@ -271,6 +271,7 @@ TABLE = {
     "CreateKey": Row(access.CreateKeyRequest(permissions=READING), Denied, Denied),
     "ListKeys": Row(access.ListKeysRequest(), Denied, OK),
     "RevokeKey": Row(of_a_wider_key, Denied, Denied),
+    "GetCaller": Row(access.GetCallerRequest(), OK, OK),
     "SetTenant": Row(access.SetTenantRequest(tenant=access.Tenant(name="any")), Denied, Denied),
     "ListTenants": Row(access.ListTenantsRequest(), Denied, Denied),
 

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from cairngraph.errors import InvalidArgument
 from cairngraph.temporal import Date, DateTime, LocalDateTime
-from cairngraph_ops.formats import columns, formulas, tagged, temporals
+from cairngraph_core.formats import tagged, temporals
+from cairngraph_ops.formats import columns, formulas
 from cairngraph_ops.formats.columns import CellType, Kind
 from graph_files.values import exactly, names, values
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Final
 
-from cairngraph._access_results import ApiKey, NewKey, Permission, Tenant
+from cairngraph._access_results import ApiKey, Caller, NewKey, Permission, Tenant
 from cairngraph._calls import arguments
 from cairngraph._calls.arguments import Names
 from cairngraph._calls.effects import Steps
@@ -81,6 +81,16 @@ def revoke_key(scope: Scope, key_id: str, *, timeout_seconds: float | None = Non
     return _key((yield from _change(scope, call, timeout_seconds)).revoke_key.key)
 
 
+def whoami(scope: Scope, *, timeout_seconds: float | None = None) -> Steps[Caller]:
+    """Return this engine's key, its tenant, and what it may do."""
+    call = Call(get_caller=pb.GetCallerRequest())
+    found = (yield from scope.delivery(call, timeout_seconds).run()).replies[0].get_caller
+    permissions = list(map(_granted, found.permissions))
+    return Caller(
+        found.key_id or None, found.tenant, found.operator, permissions, found.keys_required
+    )
+
+
 def set_tenant(
     scope: Scope,
     name: str,
@@ -154,15 +164,16 @@ def _key(key: pb.ApiKey) -> ApiKey:
         key_id=key.key_id,
         name=key.name,
         tenant=key.tenant or None,
-        permissions=[
-            Permission(each.name, tuple(each.labels), tuple(each.edge_types))
-            for each in key.permissions
-        ],
+        permissions=list(map(_granted, key.permissions)),
         created_at=_moment(key.created_at),
         created_by=key.created_by or None,
         expires_at=_moment(key.expires_at) if key.expires_at else None,
         revoked_at=_moment(key.revoked_at) if key.revoked_at else None,
     )
+
+
+def _granted(permission: pb.Permission) -> Permission:
+    return Permission(permission.name, tuple(permission.labels), tuple(permission.edge_types))
 
 
 def _moment(nanoseconds: int) -> datetime:

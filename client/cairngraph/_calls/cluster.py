@@ -7,7 +7,7 @@ from google.protobuf.message import Message
 
 from cairngraph._calls import arguments
 from cairngraph._calls.delivery import Retries
-from cairngraph._calls.effects import Block, Steps
+from cairngraph._calls.effects import PlainCall, Steps
 from cairngraph._calls.scope import Scope
 from cairngraph._cluster_results import (
     ClusterStatus,
@@ -102,7 +102,8 @@ def _call(
         router = scope.routers.current
         seconds = min(retries.seconds_left(), attempt_max_seconds)
         try:
-            return (yield Block(functools.partial(attempt, router, seconds)))
+            make = functools.partial(attempt, router, seconds)
+            return (yield PlainCall(make, method, request, seconds))
         except TlsMismatch:
             if retries.rule_out(router) or not (yield from retries.pause(router)):
                 raise

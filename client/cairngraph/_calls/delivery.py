@@ -17,7 +17,6 @@ from cairngraph.errors import (
     CairnGraphError,
     Conflict,
     DeadlineExceeded,
-    FailedPrecondition,
     InvalidArgument,
     OutcomeUnknown,
     Overloaded,
@@ -116,8 +115,8 @@ class Delivery:
             attempt = self._prepare(first=error is None)
             try:
                 yield attempt
-            except FailedPrecondition as closed:
-                raise self._final(closed) from None
+            except CairnGraphError as refusal:  # by the transport, as when the engine is closed
+                raise self._final(refusal) from None
             if attempt.answered:
                 if not attempt.replies[-1].HasField("error"):
                     return attempt

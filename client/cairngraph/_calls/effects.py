@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar, get_args
 
+from google.protobuf.message import Message
+
 from cairngraph._transport.session import Attempt
 
 
@@ -19,6 +21,15 @@ class Block:
     """Call a function that blocks, and send back its result."""
 
     function: Callable[[], object]
+
+
+@dataclass(frozen=True)
+class PlainCall(Block):
+    """A `Block` that makes one RPC outside the session. An engine inside a router needs no RPC."""
+
+    method: str
+    request: Message
+    timeout_seconds: float
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,11 @@ class AccessServiceStub:
                 request_serializer=cairngraph_dot_v1_dot_access__service__pb2.RevokeKeyRequest.SerializeToString,
                 response_deserializer=cairngraph_dot_v1_dot_access__service__pb2.RevokeKeyResponse.FromString,
                 _registered_method=True)
+        self.GetCaller = channel.unary_unary(
+                '/cairngraph.v1.AccessService/GetCaller',
+                request_serializer=cairngraph_dot_v1_dot_access__service__pb2.GetCallerRequest.SerializeToString,
+                response_deserializer=cairngraph_dot_v1_dot_access__service__pb2.GetCallerResponse.FromString,
+                _registered_method=True)
         self.SetTenant = channel.unary_unary(
                 '/cairngraph.v1.AccessService/SetTenant',
                 request_serializer=cairngraph_dot_v1_dot_access__service__pb2.SetTenantRequest.SerializeToString,
@@ -97,6 +102,13 @@ class AccessServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetCaller(self, request, context):
+        """Says who the caller is, and what it may do. It needs no permission.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def SetTenant(self, request, context):
         """Replaces the settings of a tenant, which needs none to be used. Needs tenant:manage.
         """
@@ -129,6 +141,11 @@ def add_AccessServiceServicer_to_server(servicer, server):
                     servicer.RevokeKey,
                     request_deserializer=cairngraph_dot_v1_dot_access__service__pb2.RevokeKeyRequest.FromString,
                     response_serializer=cairngraph_dot_v1_dot_access__service__pb2.RevokeKeyResponse.SerializeToString,
+            ),
+            'GetCaller': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCaller,
+                    request_deserializer=cairngraph_dot_v1_dot_access__service__pb2.GetCallerRequest.FromString,
+                    response_serializer=cairngraph_dot_v1_dot_access__service__pb2.GetCallerResponse.SerializeToString,
             ),
             'SetTenant': grpc.unary_unary_rpc_method_handler(
                     servicer.SetTenant,
@@ -227,6 +244,33 @@ class AccessService:
             '/cairngraph.v1.AccessService/RevokeKey',
             cairngraph_dot_v1_dot_access__service__pb2.RevokeKeyRequest.SerializeToString,
             cairngraph_dot_v1_dot_access__service__pb2.RevokeKeyResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCaller(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/cairngraph.v1.AccessService/GetCaller',
+            cairngraph_dot_v1_dot_access__service__pb2.GetCallerRequest.SerializeToString,
+            cairngraph_dot_v1_dot_access__service__pb2.GetCallerResponse.FromString,
             options,
             channel_credentials,
             insecure,

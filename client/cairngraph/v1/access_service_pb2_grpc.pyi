@@ -48,6 +48,8 @@ class AccessServiceStub:
     """Ends a key for good: at once at this router, and within 5 seconds at all. It may be repeated.
     Needs key:manage, and every right of that key. NOT_FOUND.
     """
+    GetCaller: _grpc.UnaryUnaryMultiCallable[_access_service_pb2.GetCallerRequest, _access_service_pb2.GetCallerResponse]
+    """Says who the caller is, and what it may do. It needs no permission."""
     SetTenant: _grpc.UnaryUnaryMultiCallable[_access_service_pb2.SetTenantRequest, _access_service_pb2.SetTenantResponse]
     """Replaces the settings of a tenant, which needs none to be used. Needs tenant:manage."""
     ListTenants: _grpc.UnaryUnaryMultiCallable[_access_service_pb2.ListTenantsRequest, _access_service_pb2.ListTenantsResponse]
@@ -75,6 +77,8 @@ class AccessServiceAsyncStub(AccessServiceStub):
     """Ends a key for good: at once at this router, and within 5 seconds at all. It may be repeated.
     Needs key:manage, and every right of that key. NOT_FOUND.
     """
+    GetCaller: _aio.UnaryUnaryMultiCallable[_access_service_pb2.GetCallerRequest, _access_service_pb2.GetCallerResponse]  # type: ignore[assignment]
+    """Says who the caller is, and what it may do. It needs no permission."""
     SetTenant: _aio.UnaryUnaryMultiCallable[_access_service_pb2.SetTenantRequest, _access_service_pb2.SetTenantResponse]  # type: ignore[assignment]
     """Replaces the settings of a tenant, which needs none to be used. Needs tenant:manage."""
     ListTenants: _aio.UnaryUnaryMultiCallable[_access_service_pb2.ListTenantsRequest, _access_service_pb2.ListTenantsResponse]  # type: ignore[assignment]
@@ -117,6 +121,14 @@ class AccessServiceServicer(metaclass=_abc_1.ABCMeta):
         """Ends a key for good: at once at this router, and within 5 seconds at all. It may be repeated.
         Needs key:manage, and every right of that key. NOT_FOUND.
         """
+
+    @_abc_1.abstractmethod
+    def GetCaller(
+        self,
+        request: _access_service_pb2.GetCallerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_access_service_pb2.GetCallerResponse, _abc.Awaitable[_access_service_pb2.GetCallerResponse]]:
+        """Says who the caller is, and what it may do. It needs no permission."""
 
     @_abc_1.abstractmethod
     def SetTenant(

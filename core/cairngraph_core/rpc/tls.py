@@ -47,7 +47,7 @@ class Certificate:
         self.chain, self.key, self.ca = chain, key, ca
         self._lock = threading.Lock()  # gRPC's own threads make the handshakes
         self._contents = self._read()
-        self._check()
+        self._server_context = self._check()
         self._complaint = ""
 
     @classmethod
@@ -68,6 +68,11 @@ class Certificate:
 
         return grpc.dynamic_ssl_server_credentials(configuration(), fetch, self.ca is not None)
 
+    def server_context(self) -> ssl.SSLContext:
+        """Return what to shake hands with now, for a server that is not gRPC's."""
+        self._current()
+        return self._server_context
+
     def channel(self, address: str, options: Sequence[tuple[str, Any]]) -> grpc.aio.Channel:
         """Return a channel that reaches `address` only if a member of the cluster is there."""
         contents = self._current()
@@ -79,9 +84,9 @@ class Certificate:
         with self._lock:
             try:
                 if (contents := self._read()) != self._contents:
-                    self._check()
+                    context = self._check()
                     if contents == self._read():  # or what was checked is something newer
-                        self._contents = contents
+                        self._contents, self._server_context = contents, context
                         logger.info("Now using the new certificate in %s", self.chain)
                 self._complaint = ""
             except InvalidArgument as error:
@@ -97,12 +102,12 @@ class Certificate:
         except OSError as error:
             raise InvalidArgument(f"cannot read {error.filename}: {error.strerror}") from None
 
-    def _check(self) -> None:
+    def _check(self) -> ssl.SSLContext:
         """Find what is wrong with the files, of which gRPC would only say that it cannot bind."""
         server = self._context(ssl.PROTOCOL_TLS_SERVER)
         _check_kind_of_key(self.chain)
         if self.ca is None:
-            return
+            return server
         server.verify_mode = ssl.CERT_REQUIRED
         try:
             _shake_hands(self._context(ssl.PROTOCOL_TLS_CLIENT), server)
@@ -112,6 +117,7 @@ class Certificate:
                 f"{self.chain} must be signed by {self.ca}, be in date, have the DNS name"
                 f" {MEMBER_NAME}, and be for both servers and clients: {reason}"
             ) from None
+        return server
 
     def _context(self, protocol: ssl._SSLMethod) -> ssl.SSLContext:
         def refuse_passphrase() -> NoReturn:  # or OpenSSL would prompt for one

@@ -61,6 +61,7 @@ def up(
     admin_key_file: options.AdminKeyFile = None,
     tls_cert: security.TlsCert = None,
     tls_key: security.TlsKey = None,
+    http_origins: security.HttpOrigins = None,
     allow_unauthenticated: security.AllowUnauthenticated = False,
     log_level: options.LogLevel = Level.INFO,
     log_format: options.LogFormat = options.Format.TEXT,
@@ -69,13 +70,14 @@ def up(
     """Run a router and nodes as child processes, and restart any that dies."""
     prepare_process("cluster", log_level, log_format, exit_with_stdin)
     from cairngraph_ops.local.supervisor import run_cluster
+    from cairngraph_ops.process import addresses
     from cairngraph_ops.process.admin_key import read_admin_key
     from cairngraph_ops.process.installation import require_raft_binding
     from cairngraph_router.models_file import read_models
 
     read_models(models)  # so that a fault in it is reported once, and not at each restart
     admin_key, tls = read_admin_key(admin_key_file), security.load_tls(tls_cert, tls_key)
-    security.guard_router(listen, admin_key, tls, allow_unauthenticated, warn=False)
+    security.guard_router(listen, http, admin_key, tls, allow_unauthenticated, warn=False)
     require_raft_binding()
     run_cluster(
         data.expanduser(),
@@ -89,6 +91,7 @@ def up(
         tls=tls,
         allow_unauthenticated=allow_unauthenticated,
         models=models,
+        origins=addresses.parse_origins(http_origins),
     )
 
 

@@ -23,7 +23,7 @@ def pairs(texts: list[str] | None, flag_name: str) -> dict[str, str]:
 
 def _moment(text: str) -> int:
     from cairngraph.errors import InvalidArgument
-    from cairngraph_ops.snapshots import parse_moment
+    from cairngraph_core.formats.temporals import parse_moment
 
     try:
         return parse_moment(text)

@@ -108,7 +108,7 @@ Http = Annotated[
         "--http",
         envvar="CAIRNGRAPH_HTTP",
         metavar="ADDR",
-        help="The address of /metrics, /livez and /readyz.",
+        help="The address of /metrics, /livez and /readyz, and of a router's HTTP API.",
     ),
 ]
 LogLevel = Annotated[

@@ -21,6 +21,10 @@ ClusterTls = Annotated[
     Path | None,
     flag("cluster-tls", "DIR", "Mutual TLS within the cluster, with ca.crt, tls.crt and tls.key."),
 ]
+HttpOrigins = Annotated[
+    str | None,
+    flag("http-origins", "URL,...", "Other origins whose web pages may call the HTTP address."),
+]
 AllowUnauthenticated = Annotated[
     bool, flag("allow-unauthenticated", None, "Listen beyond loopback even if open to anyone.")
 ]
@@ -43,15 +47,22 @@ def load_cluster_tls(folder: Path | None) -> "Certificate | None":
 
 
 def guard_router(
-    listen: str, admin_key: str | None, tls: "Certificate | None", allow: bool, *, warn: bool = True
+    listen: str,
+    http: str,
+    admin_key: str | None,
+    tls: "Certificate | None",
+    allow: bool,
+    *,
+    warn: bool = True,
 ) -> None:
     """`warn` is off for a parent, whose router will give the warning itself."""
     from cairngraph_ops.process.exposure import check_router
 
     keys = admin_key is not None
-    warning = check_router(listen, keys=keys, tls=tls is not None, allow_unauthenticated=allow)
-    if warning and warn:
-        _log.warning("%s", warning)
+    for address in (listen, http):
+        warning = check_router(address, keys=keys, tls=tls is not None, allow_unauthenticated=allow)
+        if warning and warn:
+            _log.warning("%s", warning)
 
 
 def guard_node(listen: str, cluster_tls: "Certificate | None", allow: bool) -> None:

@@ -25,6 +25,7 @@ def serve(
     admin_key_file: options.AdminKeyFile = None,
     tls_cert: security.TlsCert = None,
     tls_key: security.TlsKey = None,
+    http_origins: security.HttpOrigins = None,
     allow_unauthenticated: security.AllowUnauthenticated = False,
     log_level: options.LogLevel = Level.INFO,
     log_format: options.LogFormat = options.Format.TEXT,
@@ -36,7 +37,7 @@ def serve(
     from cairngraph_ops.process.admin_key import read_admin_key
 
     admin_key, tls = read_admin_key(admin_key_file), security.load_tls(tls_cert, tls_key)
-    security.guard_router(listen, admin_key, tls, allow_unauthenticated)
+    security.guard_router(listen, http, admin_key, tls, allow_unauthenticated)
     foreground.run_standalone(
         data.expanduser(),
         addresses.checked(listen),
@@ -45,6 +46,7 @@ def serve(
         admin_key=admin_key,
         tls=tls,
         models=models,
+        origins=addresses.parse_origins(http_origins),
     )
 
 
@@ -131,6 +133,7 @@ def router(
     admin_key_file: options.AdminKeyFile = None,
     tls_cert: security.TlsCert = None,
     tls_key: security.TlsKey = None,
+    http_origins: security.HttpOrigins = None,
     allow_unauthenticated: security.AllowUnauthenticated = False,
     log_level: options.LogLevel = Level.INFO,
     log_format: options.LogFormat = options.Format.TEXT,
@@ -142,7 +145,7 @@ def router(
     from cairngraph_ops.process.admin_key import read_admin_key
 
     admin_key, tls = read_admin_key(admin_key_file), security.load_tls(tls_cert, tls_key)
-    security.guard_router(listen, admin_key, tls, allow_unauthenticated)
+    security.guard_router(listen, http, admin_key, tls, allow_unauthenticated)
     membership = security.load_cluster_tls(cluster_tls)
     members = [addresses.checked(address.strip()) for address in nodes.split(",")]
     foreground.run_router(
@@ -153,6 +156,7 @@ def router(
         tls=tls,
         cluster_tls=membership,
         models=models,
+        origins=addresses.parse_origins(http_origins),
     )
 
 

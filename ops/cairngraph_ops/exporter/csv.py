@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from cairngraph.values import Value
+from cairngraph_core.formats import tagged
 from cairngraph_ops.exporter.columns import JSON, column_for, type_of
 from cairngraph_ops.exporter.records import EDGE_KEYS, NODE_KEYS, Record, Records
-from cairngraph_ops.formats import formulas, tagged
+from cairngraph_ops.formats import formulas
 from cairngraph_ops.formats.columns import (
     ESCAPED,
     CellType,

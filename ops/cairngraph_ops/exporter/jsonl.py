@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from cairngraph_core.formats import tagged
 from cairngraph_ops.exporter.records import Record, Records
-from cairngraph_ops.formats import tagged
 
 
 def write_jsonl(records: Records, file: BinaryIO) -> Iterator[int]:

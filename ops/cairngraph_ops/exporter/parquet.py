@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 from cairngraph.iso8601 import format_temporal
 from cairngraph.temporal import Date, DateTime, LocalDateTime, LocalTime, Temporal
 from cairngraph.values import Value
+from cairngraph_core.formats import tagged
 from cairngraph_ops.exporter.columns import JSON, column_for, type_of
 from cairngraph_ops.exporter.records import Record, Records
-from cairngraph_ops.formats import tagged
 from cairngraph_ops.formats.columns import CellType, Kind, quote_property
 
 _ROW_GROUP_BYTES: Final = 32 * 1024 * 1024

@@ -12,7 +12,7 @@ from typing import Final
 from cairngraph.iso8601 import format_temporal
 from cairngraph.temporal import Temporal
 from cairngraph.values import Value
-from cairngraph_ops.formats import tagged
+from cairngraph_core.formats import tagged
 
 _SPECIAL: Final = re.compile(r'[",;|\t\r\n]')
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from cairngraph.errors import InvalidArgument
 from cairngraph.values import Vector
-from cairngraph_ops.formats import tagged, temporals
+from cairngraph_core.formats import tagged, temporals
 from cairngraph_ops.formats.columns import CellType, Kind, stored_form
 from cairngraph_ops.importer.options import Options
 from cairngraph_ops.importer.problems import BadRow, first_failure, show

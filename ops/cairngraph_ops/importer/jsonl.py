@@ -13,7 +13,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Final
 
-from cairngraph_ops.formats import tagged
+from cairngraph_core.formats import tagged
 from cairngraph_ops.importer.batches import Batch, Edges, Nodes, Survey
 from cairngraph_ops.importer.header import BadHeader, Header, may_be_key
 from cairngraph_ops.importer.options import Options

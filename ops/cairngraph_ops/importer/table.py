@@ -10,7 +10,8 @@ from cairngraph.errors import InvalidArgument
 from cairngraph.iso8601 import format_temporal
 from cairngraph.temporal import Temporal
 from cairngraph.values import Value, Vector
-from cairngraph_ops.formats import formulas, tagged
+from cairngraph_core.formats import tagged
+from cairngraph_ops.formats import formulas
 from cairngraph_ops.formats.columns import (
     CellType,
     Kind,

@@ -133,7 +133,8 @@ class _Supervisor:
             _log.info("%s is on %s and http://%s", node.name, node.address, node.http_address)
         print(
             f"CairnGraph cluster (nodes: {layout.nodes}, shards: {layout.shards}) ready on "
-            f"{addresses.target(router.address, tls=tls)} and http://{router.http_address}",
+            f"{addresses.target(router.address, tls=tls)} and "
+            + addresses.url(router.http_address, tls=tls),
             flush=True,
         )
         claim.advertise(
@@ -154,6 +155,7 @@ def run_cluster(
     tls: Certificate | None,
     allow_unauthenticated: bool,
     models: Path | None,
+    origins: frozenset[str],
 ) -> None:
     """Run the cluster in `data` until SIGTERM or SIGINT."""
     with claim_directory(data) as claim, ExitStack() as reservations:
@@ -196,6 +198,8 @@ def run_cluster(
             router_command += [f"--tls-cert={tls.chain}", f"--tls-key={tls.key}"]
         if allow_unauthenticated:
             router_command.append("--allow-unauthenticated")
+        if origins:
+            router_command.append(f"--http-origins={','.join(sorted(origins))}")
         if models:
             router_command.append(f"--models={models.expanduser().absolute()}")
         router = _Member("router", listen, http, router_command, admin_key)

@@ -1,5 +1,6 @@
 """Addresses as flags give them: `host:port`, `[v6 host]:port` or, for gRPC, `unix:PATH`."""
 
+import re
 import socket
 from collections.abc import Mapping
 from typing import Final
@@ -8,6 +9,7 @@ from cairngraph.errors import FailedPrecondition, InvalidArgument
 
 ANY_LOOPBACK_PORT: Final = "127.0.0.1:0"
 _LOOPBACK_OF_WILDCARD: Final = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_ORIGIN: Final = re.compile(r"(http(s)?://(?:[a-z0-9._-]+|\[[0-9a-f:.]+\])(?::[0-9]{1,5})?)/?")
 
 
 def is_unix(address: str) -> bool:
@@ -69,6 +71,23 @@ def reachable(address: str) -> str:
 def target(address: str, *, tls: bool = False) -> str:
     """Return `address` as `--at` and `GraphEngine` take it."""
     return f"grpcs://{address}" if tls else f"grpc://{address}"
+
+
+def url(address: str, *, tls: bool = False) -> str:
+    """Return an HTTP address as a browser takes it."""
+    return f"https://{address}" if tls else f"http://{address}"
+
+
+def parse_origins(text: str | None) -> frozenset[str]:
+    """Read `https://a.example,http://localhost:5173` into origins as browsers write them."""
+    origins = set()
+    for given in filter(None, map(str.strip, (text or "").split(","))):
+        if not (match := _ORIGIN.fullmatch(given.lower())):
+            raise InvalidArgument(
+                f"{given!r} in --http-origins is not an origin: write it as https://HOST[:PORT]"
+            )
+        origins.add(match[1].removesuffix(":443" if match[2] else ":80"))
+    return frozenset(origins)
 
 
 def bind(address: str) -> tuple[socket.socket, str]:

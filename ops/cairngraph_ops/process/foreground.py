@@ -12,8 +12,9 @@ from cairngraph_node.server import ServerOptions
 from cairngraph_ops import wiring
 from cairngraph_ops.process import addresses
 from cairngraph_ops.process.directory import Claim, claim_directory, refuse_cluster_directory
+from cairngraph_ops.process.http_port import HttpPort
 from cairngraph_ops.process.lifecycle import Lifecycle
-from cairngraph_ops.process.probes import serve_probes
+from cairngraph_ops.process.probes import Probes
 from cairngraph_ops.process.traces import export_traces
 from cairngraph_router.models_file import read_models
 
@@ -27,13 +28,14 @@ def run_standalone(
     admin_key: str | None,
     tls: Certificate | None,
     models: Path | None,
+    origins: frozenset[str],
 ) -> None:
     refuse_cluster_directory(data)
     with claim_directory(data) as claim:
         servers = wiring.standalone(
             data, listen, shards, admin_key=admin_key, tls=tls, models=read_models(models)
         )
-        uvloop.run(_run("server", servers, http, claim, tls=tls is not None))
+        uvloop.run(_run("server", servers, http, claim, tls=tls, origins=origins))
 
 
 def run_node(
@@ -61,6 +63,7 @@ def run_router(
     tls: Certificate | None,
     cluster_tls: Certificate | None,
     models: Path | None,
+    origins: frozenset[str],
 ) -> None:
     servers = wiring.router(
         listen,
@@ -70,7 +73,7 @@ def run_router(
         cluster_tls=cluster_tls,
         models=read_models(models),
     )
-    uvloop.run(_run("router", servers, http, tls=tls is not None))
+    uvloop.run(_run("router", servers, http, tls=tls, origins=origins))
 
 
 async def _run(
@@ -79,13 +82,17 @@ async def _run(
     http: str,
     claim: Claim | None = None,
     *,
-    tls: bool = False,
+    tls: Certificate | None = None,
+    origins: frozenset[str] = frozenset(),
 ) -> None:
     async def announce(service: wiring.Service) -> None:
-        where = service.address if role == "node" else addresses.target(service.address, tls=tls)
-        print(f"CairnGraph {role} ready on {where} and http://{http_address}", flush=True)
+        where = service.address
+        if service.router:
+            where = addresses.target(where, tls=tls is not None)
+        url = addresses.url(port.address, tls=tls is not None)
+        print(f"CairnGraph {role} ready on {where} and {url}", flush=True)
         if claim is not None:
-            claim.advertise(addresses.reachable(service.address), addresses.reachable(http_address))
+            claim.advertise(addresses.reachable(service.address), addresses.reachable(port.address))
         try:
             await asyncio.Future()
         finally:
@@ -93,5 +100,6 @@ async def _run(
                 claim.withdraw()
 
     lifecycle = Lifecycle()
-    with export_traces(role), serve_probes(http, role, lifecycle.is_ready) as http_address:
-        await lifecycle.run(servers, announce)
+    probes = Probes(role, lifecycle.is_ready)
+    with export_traces(role), HttpPort(http, probes, tls, origins) as port:
+        await lifecycle.run(port.beside(servers), announce)

@@ -11,7 +11,8 @@ from typing import Any, Final
 
 from cairngraph import Edge, Node, Path, PlanOperator, QueryStatistics, QueryStream
 from cairngraph.values import Value, Vector
-from cairngraph_ops.formats import formulas, tagged
+from cairngraph_core.formats import tagged
+from cairngraph_ops.formats import formulas
 from cairngraph_ops.formats.columns import stored_form
 from cairngraph_ops.formats.delimited import cell_text, is_number, row_text
 from cairngraph_ops.formats.words import counted, printable

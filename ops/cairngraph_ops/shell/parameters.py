@@ -6,7 +6,7 @@ from typing import Final
 
 from cairngraph.errors import InvalidArgument
 from cairngraph.values import Value
-from cairngraph_ops.formats import tagged
+from cairngraph_core.formats import tagged
 from cairngraph_ops.formats.columns import stored_form
 from cairngraph_ops.shell.texts import read_lines
 

@@ -9,11 +9,11 @@ from typing import Final
 from cairngraph import GraphEngine, Transaction
 from cairngraph.errors import DeadlineExceeded, FailedPrecondition, InvalidArgument, OutcomeUnknown
 from cairngraph.values import Value
+from cairngraph_core.formats.temporals import parse_moment
 from cairngraph_ops.formats.words import counted
 from cairngraph_ops.shell.output import FORMATS, Printer, describe_changes, json_text, say
 from cairngraph_ops.shell.parameters import parse_assignment
 from cairngraph_ops.shell.splitting import Piece
-from cairngraph_ops.snapshots import parse_moment
 
 
 @dataclass

@@ -1,14 +1,16 @@
 """Decides whose a call is."""
 
 import hmac
+from collections.abc import Mapping
 from typing import Final
 
 from cairngraph.errors import PermissionDenied, Unauthenticated
 from cairngraph_router.access.credentials import Credentials, Token
 from cairngraph_router.access.grants import UNLIMITED, Access
 from cairngraph_router.access.keyring import Keyring, Visit
-from cairngraph_router.operations.inputs import DEFAULT_TENANT
+from cairngraph_router.operations.inputs import DEFAULT_TENANT, check_tenant
 
+TENANT_HEADER: Final = "cairngraph-tenant"
 _ADMIN: Final = Access("admin", UNLIMITED.grants)
 
 
@@ -27,7 +29,7 @@ class Gate:
             if self.requires_keys:
                 raise Unauthenticated(
                     "this server needs an API key: give api_key= to the engine, --api-key to a"
-                    " command, or the metadata 'authorization: Bearer KEY'"
+                    " command, or the header 'authorization: Bearer KEY'"
                 )
             access = UNLIMITED
         elif self._admin and hmac.compare_digest(self._admin.sha256, token.sha256):
@@ -44,3 +46,14 @@ def tenant_for(access: Access, named: str | None) -> str | None:
             f"this key belongs to tenant {access.tenant!r}, not {named!r}", field="tenant"
         )
     return named or access.tenant
+
+
+def credentials_in(headers: Mapping[str, str]) -> Credentials:
+    """Read gRPC's metadata or HTTP's headers, by their names in lower case."""
+    tenant = check_tenant(headers[TENANT_HEADER]) if TENANT_HEADER in headers else None
+    if "authorization" not in headers:
+        return Credentials(tenant)
+    scheme, _, secret = headers["authorization"].partition(" ")
+    if scheme.lower() != "bearer":
+        raise Unauthenticated("the header 'authorization' must be 'Bearer KEY'")
+    return Credentials(tenant, Token.of(secret.strip()))

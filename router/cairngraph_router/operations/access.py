@@ -109,6 +109,21 @@ async def revoke_key(context: Context, request: pb.RevokeKeyRequest) -> pb.Revok
     return pb.RevokeKeyResponse(key=_key_message(key))
 
 
+async def get_caller(context: Context, _: pb.GetCallerRequest) -> pb.GetCallerResponse:
+    access = context.access
+    return pb.GetCallerResponse(
+        key_id=access.key_id,
+        tenant=context.tenant,
+        operator=access.tenant is None,
+        permissions=[
+            pb.Permission(name=name, labels=sorted(held.labels), edge_types=sorted(held.edge_types))
+            for name in PERMISSIONS
+            if (held := access.reach(name))
+        ],
+        keys_required=context.router.gate.requires_keys,
+    )
+
+
 async def set_tenant(context: Context, request: pb.SetTenantRequest) -> pb.SetTenantResponse:
     context.access.require("tenant:manage")
     settings = TenantRecord(inputs.check_tenant(request.tenant.name))

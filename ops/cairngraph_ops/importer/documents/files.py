@@ -11,7 +11,7 @@ from cairngraph.errors import InvalidArgument
 from cairngraph.limits import ENTITY_MAX_BYTES, ID_MAX_BYTES
 from cairngraph.v1.retrieval_service_pb2 import Document
 from cairngraph.values import map_to_proto
-from cairngraph_ops.formats import tagged
+from cairngraph_core.formats import tagged
 from cairngraph_ops.importer.records import read_records
 from cairngraph_ops.importer.text import read_blocks
 

@@ -14,7 +14,7 @@ from cairngraph.iso8601 import parse_offset
 from cairngraph.limits import VECTOR_MAX_DIMENSION
 from cairngraph.temporal import Date, DateTime, Duration, LocalDateTime, LocalTime
 from cairngraph.values import Vector
-from cairngraph_ops.formats import tagged
+from cairngraph_core.formats import tagged
 from cairngraph_ops.importer.cells import spans
 from cairngraph_ops.importer.problems import BadRow, first_failure
 

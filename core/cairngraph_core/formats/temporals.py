@@ -49,6 +49,23 @@ def parse_duration(text: str) -> Duration:
     return parse_temporal(Duration, text)
 
 
+def parse_moment(text: str) -> int:
+    """Return the nanoseconds since 1970 that a user means."""
+    # With fewer digits it is a year, or seconds, and would quietly read an empty graph.
+    if re.fullmatch(r"[0-9]{18,19}", text):
+        return int(text)
+    try:
+        moment = parse_datetime(text)
+    except InvalidArgument:
+        moment = None
+    if not isinstance(moment, DateTime):
+        raise InvalidArgument(
+            f"{text!r:.60} is neither a time with its offset, such as 2024-12-31T23:59:59Z, "
+            "nor a timestamp in nanoseconds since 1970"
+        )
+    return moment.seconds * 10**9 + moment.nanoseconds
+
+
 def _parts(pattern: re.Pattern[str], text: str) -> dict[str, str]:
     if not (match := pattern.fullmatch(text)):
         raise InvalidArgument(f"{text!r:.60} is not ISO 8601")

@@ -11,7 +11,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Final
 
 import msgspec
@@ -20,7 +20,7 @@ from cairngraph.errors import InvalidArgument
 from cairngraph.iso8601 import format_temporal
 from cairngraph.temporal import Date, DateTime, Duration, LocalDateTime, LocalTime, Temporal, Time
 from cairngraph.values import Value, Vector
-from cairngraph_ops.formats import temporals
+from cairngraph_core.formats import temporals
 
 _TEMPORAL_TAGS: Final[dict[type, str]] = {
     Date: "$date",
@@ -46,7 +46,7 @@ _DOUBTFUL: Final = re.compile(r"\\u[dD]|[eE]\+?[0-9]{3}")
 
 
 def dumps(value: Value) -> str:
-    return msgspec.json.encode(_tagged(value)).decode()
+    return msgspec.json.encode(to_plain(value)).decode()
 
 
 def loads(text: str) -> Any:
@@ -70,25 +70,36 @@ def float_text(number: float) -> str:
     return repr(number) if math.isfinite(number) else json.dumps(number)
 
 
-def _tagged(value: Value) -> object:
+def to_plain(value: Value) -> object:
+    """Return `value` in the types that JSON has."""
     if isinstance(value, str | int):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else {"$float": float_text(value)}
     if isinstance(value, dict):
-        prefix = "$" if len(value) == 1 and _is_like_tag(next(iter(value))) else ""
-        return {prefix + key: _tagged(item) for key, item in value.items()}
+        prefix = key_prefix(value)
+        return {prefix + key: to_plain(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_tagged(item) for item in value]
+        return [to_plain(item) for item in value]
     if isinstance(value, Vector):
         components = list(value)
         is_finite = math.isfinite(sum(components))
-        return {"$vector": components if is_finite else list(map(_tagged, components))}
+        return {"$vector": components if is_finite else list(map(to_plain, components))}
     if isinstance(value, bytes):
         return {"$bytes": base64.b64encode(value).decode()}
     if isinstance(value, Temporal):
         return {_TEMPORAL_TAGS[type(value)]: format_temporal(value)}
     return None
+
+
+def from_plain(plain: object) -> Any:
+    """Read the tags in JSON that something else has parsed. Raises as `loads` does."""
+    return loads(json.dumps(plain))
+
+
+def key_prefix(entries: Collection[str]) -> str:
+    """Return what goes before the keys of a map, so that it is not taken for a tag."""
+    return "$" if len(entries) == 1 and _is_like_tag(next(iter(entries))) else ""
 
 
 def _untagged(pairs: list[tuple[str, Any]]) -> Value:

@@ -1,0 +1,79 @@
+"""Cypher statements."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from typing import Annotated, Any, Final
+
+import msgspec
+
+from cairngraph import AsyncGraphEngine, AsyncQueryStream, PlanOperator, QueryStatistics
+from cairngraph.errors import CairnGraphError
+from cairngraph_router.http_front.answers import Body
+from cairngraph_router.http_front.route import Map, Moment, Writing, route
+from cairngraph_router.json_forms import Error, encode, to_json
+
+# An answer is held back until it is this large, so that most errors can still have their status.
+_HELD_BYTES: Final = 1024 * 1024
+
+
+class Statement(Writing, kw_only=True):
+    query: Annotated[str, msgspec.Meta(examples=["MATCH (n) RETURN n LIMIT 10"])]
+    params: Map | None = None
+    as_of: Moment | None = None
+    read_only: bool = False
+    summary: Annotated[bool, msgspec.Meta(description="Add `summary` to the answer.")] = False
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """What a statement changed, its plan if it began with EXPLAIN or PROFILE, and its timestamp."""
+
+    statistics: QueryStatistics
+    plan: list[PlanOperator]
+    timestamp: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    """Each row is an object, by column."""
+
+    columns: list[str]
+    rows: list[dict[str, Any]]
+    summary: Summary | None = None
+
+
+@route("POST", "/query", returns=Rows)
+async def query(engine: AsyncGraphEngine, given: Statement) -> Body:
+    """Run a Cypher statement, in one transaction.
+
+    A large answer is sent as it is made. If it then fails, the connection closes before its end.
+    """
+    stream = await engine.query_stream(given.query, **given.keywords("query", "summary"))
+    pieces, held = _pieces(stream, given.summary), bytearray()
+    async for piece in pieces:
+        held += piece
+        if len(held) > _HELD_BYTES:
+            return Body(bytes(held), _explained(pieces))
+    return Body(bytes(held))
+
+
+async def _pieces(stream: AsyncQueryStream, with_summary: bool) -> AsyncIterator[bytes]:
+    yield b'{"columns":%b,"rows":[' % encode(stream.columns)
+    comma = b""
+    async for batch in stream.batches():
+        # A column's name is no tag, whatever it is.
+        rows = [{column: to_json(value) for column, value in row.items()} for row in batch]
+        yield comma + msgspec.json.encode(rows)[1:-1]
+        comma = b","
+    summary = Summary(stream.statistics, stream.plan, stream.timestamp)
+    yield b'],"summary":%b}' % encode(summary) if with_summary else b"]}"
+
+
+async def _explained(pieces: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """If the statement fails, end with the reason, and leave the JSON unclosed."""
+    try:
+        async for piece in pieces:
+            yield piece
+    except CairnGraphError as error:
+        yield b'],\n"error":%b\n' % encode(Error.of(error))
+        raise
