@@ -61,7 +61,7 @@ async def send_body(send: Send, status: int, body: Body) -> None:
     if body.rest is not None:
         async for more in body.rest:
             await _write(send, more)
-    await send({"type": "http.response.body"})
+    await send({"type": "http.response.body", "body": b""})
 
 
 async def send_events(send: Send, events: Events) -> None:
