@@ -99,6 +99,7 @@ service:
   type: ClusterIP
   grpcPort: 7800
   httpPort: 8100
+  httpOrigins: [] # other origins whose web pages may call it, such as https://app.example
   annotations: {}
   # The name by which workers, backups and `helm test` call the routers, if the certificate in
   # tls.existingSecret lacks the Service's own.

@@ -2,9 +2,11 @@
 
 import json
 import tomllib
+from base64 import b64decode
 
 import pytest
 import yaml
+from cryptography import x509
 
 from deploy.chart import CHART, REPOSITORY, VALUES, copy_at_version, pod_of, render, run, template
 
@@ -84,6 +86,27 @@ def test_selectors_pick_the_pods_that_they_are_for(everything):
         policy = spec(f"NetworkPolicy/cairngraph-{component}")["podSelector"]
         assert selected(everything, budget["matchLabels"]) == {component}
         assert selected(everything, policy["matchLabels"]) == {component}
+
+
+@pytest.mark.parametrize("scheme", ["https", "http"])
+def test_the_way_to_the_http_api_speaks_what_the_routers_do(scheme):
+    service = {"httpOrigins": ["https://a.example", "https://b.example"]}
+    ingress = {"enabled": True, "host": "graph.example"}
+    objects = render(
+        {"tls": {"enabled": scheme == "https"}, "service": service, "ingress": ingress}
+    )
+    assert objects["Service/cairngraph-http"]["spec"]["ports"][0]["appProtocol"] == scheme
+    annotations = objects["Ingress/cairngraph"]["metadata"]["annotations"]
+    assert annotations["nginx.ingress.kubernetes.io/backend-protocol"] == scheme.upper()
+    origins = {"name": "CAIRNGRAPH_HTTP_ORIGINS", "value": "https://a.example,https://b.example"}
+    assert origins in pod_of(objects[ROUTERS])["spec"]["containers"][0]["env"]
+    if scheme == "https":
+        chain = b64decode(objects["Secret/cairngraph-tls"]["data"]["tls.crt"])
+        names = x509.load_pem_x509_certificate(chain).extensions.get_extension_for_class(
+            x509.SubjectAlternativeName
+        )
+        wanted = {"cairngraph.data.svc", "cairngraph-http.data.svc", "localhost"}
+        assert wanted <= set(names.value.get_values_for_type(x509.DNSName))
 
 
 def test_by_default_only_members_may_reach_a_node():

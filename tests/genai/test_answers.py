@@ -7,6 +7,7 @@ import pytest
 from cairngraph import GraphEngine, Permission, errors
 from harness import eventually, metric
 from harness.models import Fail, Hang
+from harness.web import client
 
 from .scripts import citing, sources_of
 
@@ -49,6 +50,17 @@ def test_an_answer_cites_its_evidence_and_is_written_once(engine, model):
     assert engine.ask(QUESTION, read_only=True).inference_id is None
     assert "Inference" not in model.requests[1].prompt
     assert engine.count_nodes({"node_type": "Inference"}) == 1
+
+
+def test_a_question_over_http(server, connection, engine, model):
+    model.script(citing("forty ropes"))
+    with client(server, connection["tenant"]) as web:
+        key = {"Authorization": f"Bearer {connection['api_key']}"}
+        answer = web.post("/rag/query", json={"question": QUESTION}, headers=key).json()
+    assert [(each["node_id"], each["quote"]) for each in answer["citations"]] == [
+        ("order", "forty ropes")
+    ]
+    assert engine.get_node(answer["inference_id"]).properties["question"] == QUESTION
 
 
 def test_two_attempts_at_one_request_agree(engine, model):

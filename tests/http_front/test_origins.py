@@ -3,8 +3,9 @@
 import pytest
 from websockets.exceptions import InvalidStatus
 
+from harness.web import socket
+
 from .conftest import FRIEND
-from .streams import socket
 
 WRITE = b'{"query": "CREATE (:Planted)"}'
 

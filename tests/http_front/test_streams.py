@@ -7,8 +7,7 @@ from websockets.exceptions import InvalidStatus
 
 from cairngraph.journey import JourneyEngine, StageSpec
 from harness import eventually, metric
-
-from .streams import events_in, message, socket
+from harness.web import events_in, message, socket
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from cairngraph.v1 import change_service_pb2, change_service_pb2_grpc, graph_ser
 from cairngraph.v1.graph_service_pb2 import AddNodeRequest
 from cairngraph_ops.local.launch import launch_cluster, launch_server
 from harness import cairngraph, eventually, require_raft
+from harness.web import client
 from telemetry.collector import Collector
 
 PARENT = "00f067aa0ba902b7"
@@ -59,6 +60,15 @@ def add_node(deployment, traceparent):
     with grpc.insecure_channel(deployment.address) as channel:
         stub = graph_service_pb2_grpc.GraphServiceStub(channel)
         stub.AddNode(AddNodeRequest(), metadata=[("traceparent", traceparent)])
+
+
+def test_an_http_request_joins_its_callers_trace(cluster, collector):
+    trace_id = uuid.uuid4().hex
+    with client(cluster) as web:
+        web.post("/nodes", headers={"traceparent": f"00-{trace_id}-{PARENT}-01"})
+    eventually(
+        lambda: collector.names(trace_id, "raft commit") == ["http add_node", *TO_THE_COMMIT]
+    )
 
 
 def test_one_trace_runs_from_the_caller_through_a_cluster_to_the_commit(collector, traces):

@@ -1,14 +1,17 @@
 """TLS between clients and a router."""
 
 import asyncio
+import ssl
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import grpc
+import httpx
 import pytest
 import trustme
 import typer.main
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from websockets.sync.client import connect
 
 from cairngraph import AsyncGraphEngine, GraphEngine
 from cairngraph.errors import FailedPrecondition, InvalidArgument
@@ -89,6 +92,23 @@ def test_any_grpc_client_connects_and_probes_stay_plain(secure, issued):
     assert answer.status == answer.SERVING
     assert http_get(secure.http_address, "/livez")[0] == 200
     assert http_get(secure.http_address, "/readyz")[0] == 200
+
+
+def get_securely(server, issued, path):
+    trust = ssl.create_default_context(cafile=issued.ca)
+    return httpx.get(f"https://{server.http_address}{path}", verify=trust, trust_env=False)
+
+
+def test_the_http_port_serves_data_over_tls_only(secure, issued):
+    assert get_securely(secure, issued, "/whoami").status_code == 200
+    assert get_securely(secure, issued, "/readyz").status_code == 200
+    trust = ssl.create_default_context(cafile=issued.ca)
+    with connect(
+        f"wss://{secure.http_address}/ws/changes?heartbeats=true", ssl=trust, proxy=None
+    ) as changes:
+        assert "heartbeat" in changes.recv(timeout=60)
+    status, text = http_get(secure.http_address, "/whoami")
+    assert status == 403 and "use https://" in text
 
 
 @pytest.mark.parametrize("variable", ["CAIRNGRAPH_TLS_CA", "SSL_CERT_FILE"])
@@ -186,5 +206,6 @@ def test_a_replaced_certificate_is_served_without_a_restart(tmp_path):
 
         issue(issued.folder)  # from a new CA
         assert count_blocking(server.target, tls_ca=issued.ca) == 1
+        assert get_securely(server, issued, "/nodes/ada").status_code == 200
         assert connected.count_nodes() == 1
         assert first_key.splitlines()[1] not in server.output()

@@ -7,6 +7,7 @@
   "CAIRNGRAPH_TLS_CERT" (ternary "/etc/cairngraph/tls/tls.crt" "" .Values.tls.enabled)
   "CAIRNGRAPH_TLS_KEY" (ternary "/etc/cairngraph/tls/tls.key" "" .Values.tls.enabled)
   "CAIRNGRAPH_MODELS" (ternary "" "/etc/cairngraph/models/models.toml" (empty $models.file))
+  "CAIRNGRAPH_HTTP_ORIGINS" (join "," .Values.service.httpOrigins)
   "HF_HOME" "/var/cache/cairngraph"
 ) $models.apiKeys -}}
 {{- $annotations := deepCopy $router.podAnnotations -}}

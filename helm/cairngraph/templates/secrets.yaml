@@ -37,9 +37,12 @@ data:
 {{- end }}
 
 {{- if and .Values.tls.enabled (not .Values.tls.existingSecret) }}
-{{- $service := printf "%s.%s.svc" $name $namespace }}
 {{- /* Loopback is for `kubectl port-forward`. */}}
-{{- $names := list $name (printf "%s.%s" $name $namespace) $service (printf "%s.%s" $service .Values.clusterDomain) (include "cairngraph.host" .) "localhost" }}
+{{- $names := list (include "cairngraph.host" .) "localhost" }}
+{{- range list $name (printf "%s-http" $name) }}
+{{- $service := printf "%s.%s.svc" . $namespace }}
+{{- $names = concat $names (list . (printf "%s.%s" . $namespace) $service (printf "%s.%s" $service $.Values.clusterDomain)) }}
+{{- end }}
 ---
 apiVersion: v1
 kind: Secret

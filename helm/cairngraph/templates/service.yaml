@@ -15,7 +15,7 @@ spec:
     # Balanced by connection and not by call, because a transaction stays with one router.
     - {name: grpc, port: {{ $service.grpcPort }}, targetPort: grpc, appProtocol: tcp}
 ---
-# Apart from the other, so that a load balancer for gRPC does not also expose the metrics.
+# The HTTP API. It is apart from the other, so that a load balancer for gRPC does not also expose the metrics.
 apiVersion: v1
 kind: Service
 metadata:
@@ -24,7 +24,7 @@ spec:
   selector:
     {{- include "cairngraph.selector" (list . "router") | nindent 4 }}
   ports:
-    - {name: http, port: {{ $service.httpPort }}, targetPort: http}
+    - {name: http, port: {{ $service.httpPort }}, targetPort: http, appProtocol: {{ ternary "https" "http" .Values.tls.enabled }}}
 {{- with .Values.ingress }}
 {{- if .enabled }}
 ---
@@ -32,10 +32,13 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   {{- include "cairngraph.metadata" (list $ "router" "") | nindent 2 }}
-  {{- with .annotations }}
+  {{- /* For ingress-nginx, which does not read appProtocol and takes 1 MiB by default. */}}
+  {{- $defaults := dict
+    "nginx.ingress.kubernetes.io/backend-protocol" (ternary "HTTPS" "HTTP" $.Values.tls.enabled)
+    "nginx.ingress.kubernetes.io/proxy-body-size" "16m"
+  }}
   annotations:
-    {{- toYaml . | nindent 4 }}
-  {{- end }}
+    {{- merge dict .annotations $defaults | toYaml | nindent 4 }}
 spec:
   {{- with .className }}
   ingressClassName: {{ quote . }}

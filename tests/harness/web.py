@@ -1,8 +1,9 @@
-"""Reading server-sent events and WebSockets as a browser does."""
+"""Calling the HTTP front, and reading its streams as a browser does."""
 
 import json
 from dataclasses import dataclass
 
+import httpx
 from websockets.sync.client import connect
 
 
@@ -35,3 +36,9 @@ def socket(server, query, **more):
 
 def message(connection):
     return json.loads(connection.recv(timeout=60))
+
+
+def client(server, tenant=None):
+    url, headers = f"http://{server.http_address}", {"Cairngraph-Tenant": tenant} if tenant else {}
+    # With no TLS to verify, it need not load the system's certificates.
+    return httpx.Client(base_url=url, headers=headers, timeout=60, trust_env=False, verify=False)
