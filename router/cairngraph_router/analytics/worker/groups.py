@@ -1,5 +1,7 @@
 """Communities and connected components."""
 
+from typing import Final
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -7,6 +9,8 @@ from scipy.sparse import csgraph
 from cairngraph_router.analytics.jobs import Communities, Components, Findings, Memo
 from cairngraph_router.analytics.worker import answers, kit
 from cairngraph_router.analytics.worker.graph import Graph, Numbers, Reals
+
+_FINER: Final = 2  # times the resolution
 
 
 def components(graph: Graph, job: Components) -> Findings:
@@ -17,7 +21,7 @@ def components(graph: Graph, job: Components) -> Findings:
 def communities(graph: Graph, job: Communities, memo: Memo | None) -> Findings:
     graph = graph.in_order()
     core = _ties(graph.with_nodes(~graph.followers))
-    found, fresh = answers.recall(core, memo, lambda: _leiden(core, job))
+    found, fresh = answers.recall(core, memo, lambda: _partition(core, job))
     labels = np.full(graph.size, -1)
     labels[~graph.followers] = found
     if graph.followers.any():
@@ -43,16 +47,35 @@ def _connected(graph: Graph, *, strong: bool = False) -> Numbers:
     return labels
 
 
-def _leiden(graph: Graph, job: Communities) -> Reals:
-    labels = np.arange(graph.size)
-    if len(graph.sources):
-        networkit = kit.seeded(job.seed)
-        converted = kit.convert(networkit, graph, weighted=True, directed=False)
-        leiden = networkit.community.ParallelLeiden(converted, gamma=job.resolution)
-        labels = np.array(leiden.run().getPartition().getVector())
+def _partition(graph: Graph, job: Communities) -> Reals:
+    """Return the better of a direct search, and one that joins the communities of a finer search.
+
+    Early on, a hub draws in parts of several communities, which no later move can part. The finer
+    search resists that, but does worse where communities are faint.
+    """
+    if not len(graph.sources):
+        return np.arange(graph.size, dtype=float)
+    parts = _leiden(graph, job.resolution * _FINER, job.seed)
+    joined = _leiden(_contracted(graph, parts), job.resolution, job.seed)[parts]
+    found = _leiden(graph, job.resolution, job.seed), joined
+    return max(found, key=lambda labels: _modularity(graph, labels, job.resolution)).astype(float)
+
+
+def _leiden(graph: Graph, resolution: float, seed: int) -> Numbers:
+    networkit = kit.seeded(seed)
+    converted = kit.convert(networkit, graph, weighted=True, directed=False)
+    leiden = networkit.community.ParallelLeiden(converted, gamma=resolution)
+    labels = np.array(leiden.run().getPartition().getVector())
     # Stopped after a few rounds, it can leave a community in pieces. Parting them only does good.
-    inside = graph.with_edges(labels[graph.sources] == labels[graph.targets])
-    return _connected(inside).astype(float)
+    return _connected(graph.with_edges(labels[graph.sources] == labels[graph.targets]))
+
+
+def _contracted(graph: Graph, labels: Numbers) -> Graph:
+    """Return a graph with a node for each label, whose loop weighs what the edges inside it do."""
+    size = int(labels.max()) + 1
+    ends = labels[graph.sources], labels[graph.targets]
+    between = Graph([""] * size, np.zeros(size, bool), *ends, graph.weights, "weight")
+    return between.undirected().simple(np.add)
 
 
 def _place_followers(graph: Graph, labels: Numbers) -> None:
@@ -77,9 +100,10 @@ def _place_followers(graph: Graph, labels: Numbers) -> None:
     labels[alone] = graph.size + _connected(ties)[alone]
 
 
-def _modularity(graph: Graph, labels: Numbers) -> float:
+def _modularity(graph: Graph, labels: Numbers, resolution: float = 1) -> float:
     if not (total := graph.weights.sum()):
         return 0.0
     ends = labels[graph.sources], labels[graph.targets]
     degrees = sum(np.bincount(end, graph.weights, graph.size) for end in ends) / (2 * total)
-    return float(graph.weights[ends[0] == ends[1]].sum() / total - np.square(degrees).sum())
+    inside = graph.weights[ends[0] == ends[1]].sum() / total
+    return float(inside - resolution * np.square(degrees).sum())
