@@ -22,6 +22,12 @@ _REAP_POLL_SECONDS: Final = 0.05
 _BUFFER_BYTES: Final = 4 * 1024 * 1024
 # One thread makes an algorithm repeatable, and leaves the other cores to the database.
 _ONE_THREAD: Final = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Left alone, glibc hands each large array back to the kernel, and a job spends a third of its time
+# on getting those pages again.
+_KEPT_MEMORY: Final = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+}
 
 _RUNNING: Final = Gauge("cairngraph_analytics_running", "Analytics jobs that have a worker")
 
@@ -36,7 +42,7 @@ class Worker:
                 [sys.executable, "-P", "-m", f"{__package__}.worker"],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | _ONE_THREAD | _KEPT_MEMORY,
             )
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         self.is_busy = False  # it has been given a job, and its answer has not been read
