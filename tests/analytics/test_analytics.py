@@ -156,6 +156,27 @@ def test_communities_are_as_good_as_those_of_networkx(engine, weight):
     assert len(engine.detect_communities(weight=weight, resolution=4)) > len(found)
 
 
+def test_a_hub_does_not_merge_communities(engine):
+    """Blocks of 100 nodes, with three edges in ten going to hubs, the more the larger."""
+    size, choose = 2000, random.Random(1)
+    ids = [f"n{number}" for number in range(size)]
+    hubs = choose.sample(ids, size)
+    targets = [
+        hubs[int(size ** choose.random()) - 1]
+        if choose.random() < 0.3
+        else ids[number // 100 * 100 + choose.randrange(100)]
+        for number in list(range(size)) * 10
+    ]
+    engine.add_nodes(ids)
+    engine.add_edges(ids * 10, targets, "E")
+    graph = nx.MultiGraph(zip(ids * 10, targets, strict=True))
+    planted = nx.community.modularity(graph, [ids[i : i + 100] for i in range(0, size, 100)])
+
+    for seed in range(3):
+        found = engine.detect_communities(seed=seed)
+        assert len(found) == 20 and found.modularity > planted - 0.002
+
+
 def test_a_subgraph_is_its_nodes_and_the_edges_between_them(engine):
     graph = load(engine, tangle())
     some = list(graph)[5:35]
@@ -313,6 +334,8 @@ def test_procedures_answer_as_the_calls_do(engine):
     options = "{weight: 'w', direction: 'both', label: 'N', edge_type: ['E'], limit: 5}"
     asked = {"weight": "w", "direction": "both", "limit": 5}
     assert pairs(f"algo.pageRank({options})", "score") == engine.pagerank(**asked).scores
+    engine.update_node("n10", {"size": 3})
+    assert pairs("algo.pageRank({filters: {size: {`$gt`: 2}}})", "score") == [("n10", 1)]
     assert pairs("algo.betweenness()", "score") == engine.betweenness_centrality().scores
     assert (
         dict(pairs("algo.communities({seed: 3})", "community"))
@@ -335,7 +358,7 @@ def test_procedures_answer_as_the_calls_do(engine):
         CALL algo.pageRank({personalization: n}) YIELD node, score SET node.rank = score"""
     )
     best, score = engine.pagerank(personalization="n10").scores[0]
-    assert engine.get_node(best).properties == {"rank": score}
+    assert engine.get_node(best).properties["rank"] == score
     assert len(engine.query("CALL algo.pageRank")) == 60
     for options, complaint in {
         "{dampng: 0.5}": "no option `dampng`",

@@ -39,6 +39,30 @@ def test_documents_are_nodes_and_every_mode_finds_only_them(engine):
     assert ids(engine.hybrid_search("automobile", k=1)) == ["town"]
 
 
+def test_every_search_by_vector_finds_documents_under_any_of_their_labels(engine):
+    engine.add_documents([{**each, "labels": ["Page"]} for each in DOCUMENTS])
+    (vector,) = engine.embed(["automobile"], as_queries=True)
+
+    def check(expected):
+        for label in (None, "Document", "Page"):
+            assert ids(engine.vector_search(vector, len(expected), label)) == expected
+            for options in ("", ", {}"):  # the servers start on a call that has none
+                rows = engine.query(
+                    f"CALL db.vector.search($label, $vector, $k{options}) YIELD node"
+                    " RETURN elementId(node) AS id",
+                    {"label": label, "vector": vector, "k": len(expected)},
+                )
+                assert [row["id"] for row in rows] == expected
+
+    check(["town"])
+    engine.add_node("small", ["Point"], embedding=[1, 0])
+    check(["town"])
+    with pytest.raises(errors.InvalidArgument, match="'Point' have 2"):
+        engine.vector_search(vector, label="Point")
+    engine.add_node("twin", ["Document", "Page"], embedding=vector)
+    check(["twin", "town"])
+
+
 def test_links_do_not_depend_on_order_or_batches(engine, server, tenant):
     engine.add_documents(DOCUMENTS[:4])
     assert links(engine) == [

@@ -214,21 +214,30 @@ def test_every_search_is_a_procedure(engine):
         return [row["id"] for row in engine.query(f"{call} RETURN elementId(node) AS id")]
 
     assert found("CALL db.text.search('Service', 'charge', 5) YIELD node") == ["billing", "ledger"]
-    assert found("CALL db.text.search(null, 'charge', 1, {filter: {size: [23]}}) YIELD node") == [
-        "ledger"
-    ]
-    assert found("CALL db.vector.search(null, [1, 0], 1, {filter: {size: 12}}) YIELD node") == [
+    assert found(
+        "CALL db.text.search(null, 'charge', 1, {filters: {size: {`$in`: [23]}}}) YIELD node"
+    ) == ["ledger"]
+    assert found("CALL db.vector.search(null, [1, 0], 1, {filters: {size: 12}}) YIELD node") == [
         "archive"
     ]
     assert found(
-        "CALL db.hybrid.search('Service', 'x', 1, {mode: 'vector', embedding: [1, 0]}) YIELD node"
+        "CALL db.hybrid.search('Service', 'x', 1, {mode: 'vector', query_embedding: [1, 0]})"
+        " YIELD node"
     ) == ["gateway"]
     (row,) = engine.query(
         "MATCH (seed {about: 'routes requests'}) CALL db.guided.search(seed, [0, 1], 2, 1)"
         " YIELD score, path RETURN score, [n IN path | elementId(n)] AS way"
     )
     assert row == {"score": 1.0, "way": ["gateway", "billing", "ledger"]}
-    for options in ("{fliter: {}}", "{filter: 1}", "{mode: 'x'}", "{seeds: [1]}", "{embedding: 1}"):
+    near = "CALL db.guided.search('gateway', [0, 1], 3, 5, {edge_type: 'CALLS', label: 'Service'})"
+    assert found(f"{near} YIELD node") == ["billing", "gateway"]
+    for options in (
+        "{fliter: {}}",
+        "{filters: 1}",
+        "{mode: 'x'}",
+        "{seed_nodes: [1]}",
+        "{query_embedding: 1}",
+    ):
         with pytest.raises(errors.InvalidArgument):
             engine.query(f"CALL db.hybrid.search(null, 'x', 1, {options})")
 

@@ -19,6 +19,7 @@ from cairngraph_core.model.records import NodeRecord
 
 EMBEDDING: Final = "embedding"
 QUERY: Final = "query_embedding"
+DOCUMENT: Final = "Document"  # the label of nodes whose vectors may be those of their chunks
 _UNSCALED_MAX: Final = 1e16  # squared, and summed over a vector, it stays within float32
 
 Floats: TypeAlias = NDArray[np.float32]

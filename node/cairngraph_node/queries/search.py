@@ -1,5 +1,6 @@
 """Vector search: the index for settled nodes, and an exact scan of those that have changed."""
 
+from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
@@ -7,7 +8,15 @@ import numpy as np
 from cairngraph.errors import Unavailable
 from cairngraph.internal.v1.node_service_pb2 import SearchRequest, SearchResponse
 from cairngraph.v1.search_service_pb2 import METRIC_COSINE
-from cairngraph_core.model.embeddings import EMBEDDING, QUERY, Floats, searched_spaces, unit
+from cairngraph_core.model.embeddings import (
+    DOCUMENT,
+    EMBEDDING,
+    QUERY,
+    Floats,
+    searched_spaces,
+    unit,
+)
+from cairngraph_core.model.own_graphs import graph_beside
 from cairngraph_node.graph.arrays import Numbers
 from cairngraph_node.graph.nearest import Hits, merge, scan
 from cairngraph_node.graph.spaces import SpaceIndex
@@ -24,16 +33,17 @@ async def search(view: View, request: SearchRequest) -> SearchResponse:
     queries = np.frombuffer(request.queries.float32_le, "<f4").reshape(-1, dimension)
     held = view.graph.vectors.by_space
     spaces = searched_spaces(held, request.labels[:], request.property or EMBEDDING, dimension)
+    response = SearchResponse(may_have_chunks=_may_have_chunks(view, request.labels))
     if not spaces:
         unit(queries, QUERY)  # which refuses what the first index would
-        return SearchResponse(counts=[0] * len(queries))
+        response.counts.extend([0] * len(queries))
+        return response
     queries, indexes = spaces[0].prepare(queries, QUERY), [held[space] for space in spaces]
     for index in indexes:
         if index.backlog:
             await catch_up(view, index)
     selector = Selector(view, request.selection, [space.label for space in spaces])
     await selector.prepare()
-    response = SearchResponse()
     for start in range(0, len(queries), _QUERIES_BETWEEN_PAUSES):
         if start:
             await view.pause()
@@ -44,6 +54,14 @@ async def search(view: View, request: SearchRequest) -> SearchResponse:
             hits = Hits(hits.labels, hits.scores.clip(-1, 1))
         _report(view, hits, k, response, repeats=len(indexes) > 1)
     return response
+
+
+def _may_have_chunks(view: View, labels: Sequence[str]) -> bool:
+    """Every shard has the schema of the chunks, whether or not it holds any."""
+    if not view.graphs.to_read(graph_beside(view.tenant)).vectors.by_space:
+        return False
+    sets_with = view.graph.nodes.sets_with
+    return not labels or any(sets_with((DOCUMENT, label)).any() for label in labels)
 
 
 async def _search_index(

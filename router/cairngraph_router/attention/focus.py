@@ -43,7 +43,8 @@ async def attend(
 ) -> tuple[Focus, list[Found]]:
     k, among = question.k or 0, _evidence(question.among)
     matches = await answer(router, transaction, replace(question, k=_VOTERS, among=among), warn)
-    votes = _votes(matches)
+    if not (votes := _votes(matches)):
+        return Focus(), []
     focus, members = await _route(router, transaction, routing, votes)
     if not members:
         return focus, []
@@ -92,7 +93,7 @@ async def _route(
                 if node_id in votes:
                     tally[community] = tally.get(community, 0) + votes[node_id]
         await asyncio.sleep(0)
-    if votes and not tally and routing.max_staleness_ns:  # every match is newer than they are
+    if not tally and routing.max_staleness_ns:  # every match is newer than they are
         return await _route(router, transaction, replace(routing, max_staleness_ns=0), votes)
     chosen = sorted(tally, key=lambda community: -tally[community])[: routing.communities]
     members: list[str] = []

@@ -1,12 +1,11 @@
 """What a `Document` node says."""
 
 from hashlib import blake2b
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
+from cairngraph_core.model.embeddings import DOCUMENT
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_router.routing.entities import Version
-
-DOCUMENT: Final = "Document"
 
 
 class Content(NamedTuple):

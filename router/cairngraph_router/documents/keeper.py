@@ -17,10 +17,11 @@ from msgspec.structs import replace
 from cairngraph.errors import CairnGraphError
 from cairngraph.v1.graph_pb2 import Filter
 from cairngraph_core.host import Host
+from cairngraph_core.model.embeddings import DOCUMENT
 from cairngraph_core.model.own_graphs import CLUSTER_GRAPH, is_own
 from cairngraph_core.tasks import Tasks
 from cairngraph_router.documents.chunks import Chunks
-from cairngraph_router.documents.content import DOCUMENT, content_of
+from cairngraph_router.documents.content import content_of
 from cairngraph_router.documents.settings import Pass, Settings, Space, read_settings
 from cairngraph_router.transactions import queries
 from cairngraph_router.transactions.committer import Committer

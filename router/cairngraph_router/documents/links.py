@@ -17,9 +17,10 @@ from cairngraph.limits import DOCUMENT_MAX_NAMES, TITLE_MAX_MENTIONS
 from cairngraph.v1.graph_pb2 import DIRECTION_BOTH, DIRECTION_INBOUND, DIRECTION_OUTBOUND
 from cairngraph.values import Properties
 from cairngraph_core.host import Offload
+from cairngraph_core.model.embeddings import DOCUMENT
 from cairngraph_core.model.records import EdgeRecord, NodeRecord
 from cairngraph_router.documents import names
-from cairngraph_router.documents.content import DOCUMENT, Content, content_of
+from cairngraph_router.documents.content import Content, content_of
 from cairngraph_router.routing.snapshot import Link, Step
 from cairngraph_router.search.ranking import containing
 from cairngraph_router.transactions import queries

@@ -9,12 +9,12 @@ import msgspec
 from cairngraph.limits import SEARCH_MAX_HITS
 from cairngraph.v1.graph_pb2 import OPERATOR_IN, Comparison, Filter, FilterList
 from cairngraph.v1.value_pb2 import ListValue, Value
-from cairngraph_core.model.embeddings import Floats
+from cairngraph_core.model.embeddings import DOCUMENT, Floats
 from cairngraph_core.model.filters import Predicate, compile_filter
 from cairngraph_core.model.own_graphs import CLUSTER_GRAPH, graph_beside
 from cairngraph_router.documents.chunking import Span
 from cairngraph_router.documents.chunks import DOCUMENT_ID, Chunk, head_id, head_of
-from cairngraph_router.documents.content import DOCUMENT, content_of
+from cairngraph_router.documents.content import content_of
 from cairngraph_router.documents.settings import Pass, Settings, Space
 from cairngraph_router.router import Router
 from cairngraph_router.routing.snapshot import Ranking, merge_rankings

@@ -15,11 +15,12 @@ from cairngraph.errors import AlreadyExists, CairnGraphError, InvalidArgument, O
 from cairngraph.limits import DOCUMENTS_MAX, ID_MAX_BYTES
 from cairngraph.v1 import retrieval_service_pb2 as pb
 from cairngraph.values import Properties
+from cairngraph_core.model.embeddings import DOCUMENT
 from cairngraph_core.model.filters import equal
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_core.model.walks import check_reach
 from cairngraph_router.documents import links
-from cairngraph_router.documents.content import DOCUMENT, Content
+from cairngraph_router.documents.content import Content
 from cairngraph_router.documents.links import ENTITY_ID_PREFIX, Naming
 from cairngraph_router.documents.settings import read_settings
 from cairngraph_router.embedding.model import ModelUnavailable

@@ -88,6 +88,7 @@ def merge_rankings(rankings: Sequence[Ranking], k: int) -> Ranking:
 class Snapshot:
     def __init__(self, fanout: Fanout, tenant: str, timestamp: int) -> None:
         self.timestamp = timestamp
+        self.may_have_chunks = False  # as a server has said of the nodes that `search` covered
         self._fanout = fanout
         self._tenant = tenant
         self._shards = range(1, fanout.directory.shard_count + 1)
@@ -353,6 +354,7 @@ class Snapshot:
 
         answers = []
         for reply in await self._fanout.read(self._shards, make_call, self._servers_used):
+            self.may_have_chunks |= reply.search.may_have_chunks
             hits = zip(reply.search.ids, reply.search.scores, strict=True)
             answers.append([list(islice(hits, count)) for count in reply.search.counts])
         if len(answers) == 1:

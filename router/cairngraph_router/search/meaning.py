@@ -1,15 +1,13 @@
 """Ranks by vectors, which a node has in its `embedding` or, as a document, in its chunks."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from cairngraph.errors import InvalidArgument
-from cairngraph_core.model.embeddings import EMBEDDING, QUERY, Floats, spaces_in
-from cairngraph_router.documents.content import DOCUMENT
+from cairngraph_core.model.embeddings import DOCUMENT, EMBEDDING, QUERY, Floats, spaces_in
 from cairngraph_router.documents.nearest import Shelf
-from cairngraph_router.documents.settings import read_settings, tenant_embedder
+from cairngraph_router.documents.settings import tenant_embedder
 from cairngraph_router.router import Router
 from cairngraph_router.routing.snapshot import Ranking
 from cairngraph_router.search.fusion import ranked
@@ -82,24 +80,27 @@ class Meaning:
 
 
 async def by_vectors_and_chunks(
-    router: Router, transaction: Transaction, queries: Floats, k: int, among: Among, property: str
+    router: Router,
+    transaction: Transaction,
+    queries: Floats,
+    k: int,
+    among: Among,
+    property: str = EMBEDDING,
 ) -> list[Ranking]:
     """As `by_vectors`, with the documents whose chunks the queries fit."""
-    if property != EMBEDDING or (among.labels and DOCUMENT not in among.labels):
-        return await by_vectors(transaction, queries, k, among, property)
-    # Asked meanwhile, so that a tenant without documents waits no longer.
-    settings = asyncio.create_task(read_settings(router.backend, transaction.tenant))
     try:
-        try:
-            rankings = await by_vectors(transaction, queries, k, among)
-        except InvalidArgument:  # which may only mean that the nodes' embeddings are of other sizes
-            if not (space := (await settings).active) or space.dimension != queries.shape[1]:
-                raise
-            rankings = [[] for _ in queries]
-        if not (await settings).active:
-            return rankings
-    finally:
-        settings.cancel()
+        rankings = await by_vectors(transaction, queries, k, among, property)
+    except InvalidArgument:  # which may only mean that the nodes' embeddings are of other sizes
+        if property == EMBEDDING:
+            shelf = await Shelf.open(router, transaction)
+            rankings = [await shelf.nearest(query, k, among) for query in queries]
+            if any(rankings) or (shelf.fits(queries[0]) and _wants_documents(among)):
+                return rankings
+        raise
+    # The servers know only the labels that nodes have now, and not this transaction's writes.
+    is_unknown = transaction.is_as_of or transaction.buffer.nodes
+    if property != EMBEDDING or not (is_unknown or (await transaction.snapshot()).may_have_chunks):
+        return rankings
     shelf = await Shelf.open(router, transaction)
     if not shelf.fits(queries[0]):
         await _refuse_if_only_documents(transaction, shelf, queries[0], among)
@@ -109,12 +110,16 @@ async def by_vectors_and_chunks(
     ]
 
 
+def _wants_documents(among: Among) -> bool:
+    return not among.labels or DOCUMENT in among.labels
+
+
 async def _refuse_if_only_documents(
     transaction: Transaction, shelf: Shelf, query: Floats, among: Among
 ) -> None:
     """Refuse a query that does not fit the chunks, if there is nothing else to search."""
-    space, wants_documents = shelf.settings.active, not among.labels or DOCUMENT in among.labels
-    if space and wants_documents and not await _dimensions(transaction, among):
+    space = shelf.settings.active
+    if space and _wants_documents(among) and not await _dimensions(transaction, among):
         raise InvalidArgument(
             f"the query has {len(query)} dimensions, but the documents were embedded by"
             f" {space.model!r}, with {space.dimension}",

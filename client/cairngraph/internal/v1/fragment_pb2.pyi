@@ -280,7 +280,10 @@ class PipelinePage(_message.Message):
     FAULT_FIELD_NUMBER: _builtins.int
     FAULT_OFFSET_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
+    MAY_HAVE_CHUNKS_FIELD_NUMBER: _builtins.int
     fault_offset: _builtins.int
+    may_have_chunks: _builtins.bool
+    """The source is a search that only the router can make: see SearchResponse. There are no rows."""
     @_builtins.property
     def batches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]:
         """Each is a Batch."""
@@ -305,10 +308,11 @@ class PipelinePage(_message.Message):
         fault: _error_pb2.ErrorDetail | None = ...,
         fault_offset: _builtins.int = ...,
         rows: _abc.Iterable[_builtins.int] | None = ...,
+        may_have_chunks: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["fault", b"fault"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "fault", b"fault", "fault_offset", b"fault_offset", "rows", b"rows", "work", b"work"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batches", b"batches", "fault", b"fault", "fault_offset", b"fault_offset", "may_have_chunks", b"may_have_chunks", "rows", b"rows", "work", b"work"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

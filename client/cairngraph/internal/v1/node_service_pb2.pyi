@@ -1343,6 +1343,9 @@ class SearchResponse(_message.Message):
     COUNTS_FIELD_NUMBER: _builtins.int
     IDS_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
+    MAY_HAVE_CHUNKS_FIELD_NUMBER: _builtins.int
+    may_have_chunks: _builtins.bool
+    """Set if the tenant's documents have chunks, and some document may have one of the labels."""
     @_builtins.property
     def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """How many hits each query has."""
@@ -1357,10 +1360,11 @@ class SearchResponse(_message.Message):
         counts: _abc.Iterable[_builtins.int] | None = ...,
         ids: _abc.Iterable[_builtins.str] | None = ...,
         scores: _abc.Iterable[_builtins.float] | None = ...,
+        may_have_chunks: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "ids", b"ids", "scores", b"scores"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "ids", b"ids", "may_have_chunks", b"may_have_chunks", "scores", b"scores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -29,6 +29,7 @@ class Context:
     live: tuple[int, ...] = ()  # the columns that the current step must pass on
     room_bytes: int = 0  # the most that the results of one of its operators may take
     passed: int = 0  # rows that have got by the `Limit`
+    may_have_chunks: bool = False  # so the search is left to the router
     scanned: Numbers | None = None  # a large scan's nodes, in order of slot
     members: dict[int, set[Hashable]] = field(default_factory=dict)  # of the lists in `constants`
     _rows_since_pause: int = 0

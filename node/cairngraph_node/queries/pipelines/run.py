@@ -90,6 +90,7 @@ class _Run:
         pending, batches = self._context.pending, self._page.batches
         while pending and self._page_bytes < _PAGE_BYTES and len(batches) < _PAGE_BATCHES:
             await self._advance(pending.pop())
+        self._page.may_have_chunks = self._context.may_have_chunks
         for task in reversed(pending):
             self._leave(task, task.shard or next(iter(self._view.shards)))
 

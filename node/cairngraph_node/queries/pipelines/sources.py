@@ -47,6 +47,9 @@ async def search(context: Context, step: Search, task: Task) -> Table:
     query = VectorColumn(dimension=len(vector), float32_le=vector.float32_le)
     request = SearchRequest(queries=query, k=k, labels=() if label is None else [label])
     hits = await search_vectors(context.view, request)
+    if hits.may_have_chunks:
+        context.may_have_chunks = True
+        return Table(0, {})
     numbers = context.view.graph.nodes.find_all(hits.ids)
     scores = Values(np.full(len(numbers), FLOAT, np.int8), np.array(hits.scores[:], np.float64))
     return Table(len(numbers), {step.node: Entities(numbers), step.score: scores})

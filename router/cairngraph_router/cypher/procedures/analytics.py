@@ -7,10 +7,10 @@ from typing import Any, Final
 from google.protobuf.descriptor import FieldDescriptor
 
 from cairngraph.v1 import analytics_service_pb2 as pb
-from cairngraph.v1.graph_pb2 import Direction, Filter
 from cairngraph_core.cypher import faults
 from cairngraph_core.cypher.values import Node, Type, Value, describe
 from cairngraph_router.analytics import jobs, requests
+from cairngraph_router.cypher.procedures.options import Options
 from cairngraph_router.cypher.procedures.registry import Field, Procedure, register
 from cairngraph_router.cypher.run import Row, Run
 
@@ -18,8 +18,7 @@ _ROW_BYTES: Final = 300
 _OPTIONS: Final = Field("options", Type.MAP, optional=True)
 _NODE: Final = Field("node", Type.NODE)
 _SCORE: Final = Field("score", Type.FLOAT)
-_SUBGRAPH_OPTIONS: Final = ("nodes", "label", "edge_type", "weight")
-_DIRECTIONS: Final = ("outbound", "inbound", "both")
+_SUBGRAPH_OPTIONS: Final = ("nodes", "label", "filters", "edge_type", "weight")
 _SCALARS: Final = {  # by the type of a request's field: what it takes, and how to say so
     FieldDescriptor.TYPE_BOOL: ((bool,), "true or false"),
     FieldDescriptor.TYPE_DOUBLE: ((int, float), "a number"),
@@ -55,38 +54,26 @@ class _Algorithm:
             answers.append(by_request[key])
         return answers
 
-    def _fill(self, request: Any, options: dict[str, Value]) -> None:
-        known = (*_SUBGRAPH_OPTIONS, *self.options)
-        for name, value in options.items():
-            if name not in known:
-                message = f"there is no option `{name}`; these are known: {', '.join(known)}"
-                raise faults.argument_error(message)
-            if value is not None:
-                _set_option(request, name, value)
+    def _fill(self, request: Any, given: dict[str, Value]) -> None:
+        options = Options(given, *_SUBGRAPH_OPTIONS, *self.options)
+        subgraph: pb.Subgraph = request.subgraph
+        subgraph.filter.CopyFrom(options.among(*options.names("label")).whole_filter)
+        subgraph.edge_types.extend(options.names("edge_type"))
+        subgraph.weight_property = options.name("weight") or ""
+        if direction := options.direction():
+            request.direction = direction
+        for name in ("nodes", *self.options):
+            if name != "direction" and given.get(name) is not None:
+                _set_option(request, name, given[name])
 
 
 def _set_option(request: Any, name: str, value: Value) -> None:
-    subgraph: pb.Subgraph = request.subgraph
     match name:
         case "nodes":
-            subgraph.nodes.SetInParent()
-            subgraph.nodes.node_ids.extend([_id(each, name) for each in _listed(value)])
-        case "label":
-            labels = [Filter(label=_text(each, name)) for each in _listed(value)]
-            subgraph.filter.any_of.SetInParent()
-            subgraph.filter.any_of.filters.extend(labels)
-        case "edge_type" if value != []:
-            subgraph.edge_types.extend([_text(each, name) for each in _listed(value)])
-        case "edge_type":
-            raise _wrong(name, "a type or a list of some", value)
-        case "weight":
-            subgraph.weight_property = _text(value, name)
+            request.subgraph.nodes.SetInParent()
+            request.subgraph.nodes.node_ids.extend([_id(each, name) for each in _listed(value)])
         case "target":
             request.target_id = _id(value, name)
-        case "direction" if value in _DIRECTIONS:
-            request.direction = Direction.Value(f"DIRECTION_{value.upper()}")
-        case "direction":
-            raise faults.argument_error("`direction` must be 'outbound', 'inbound' or 'both'")
         case "personalization":
             shares = value.items() if type(value) is dict else [(x, 1) for x in _listed(value)]
             if not shares or any(type(share) not in (int, float) for _, share in shares):
@@ -101,12 +88,6 @@ def _set_option(request: Any, name: str, value: Value) -> None:
 
 def _listed(value: Value) -> list[Value]:
     return value if type(value) is list else [value]
-
-
-def _text(value: Value, name: str) -> str:
-    if type(value) is not str or not value:
-        raise _wrong(name, "a name", value)
-    return value
 
 
 def _id(value: Value, name: str) -> str:

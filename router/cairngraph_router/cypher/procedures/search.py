@@ -1,6 +1,6 @@
 """Searches, whose hits feed the rest of a statement.
 
-A WHERE after one of these sees only its k hits. The option `filter` acts before they are chosen.
+A WHERE after one of these sees only its k hits. The option `filters` acts before they are chosen.
 """
 
 from collections.abc import Awaitable, Callable
@@ -14,12 +14,13 @@ from cairngraph.v1.search_service_pb2 import SEARCH_MODE_GRAPH
 from cairngraph_core.cypher import faults
 from cairngraph_core.cypher.values import Type, Value
 from cairngraph_core.model.embeddings import EMBEDDING, Floats, components
+from cairngraph_router.cypher.procedures.options import Options, check_k, node_id_of
 from cairngraph_router.cypher.procedures.registry import Field, Procedure, register
-from cairngraph_router.cypher.procedures.search_options import Options, check_k, node_id_of
 from cairngraph_router.cypher.run import Row, Run
 from cairngraph_router.operations.inputs import check_hops
 from cairngraph_router.search import guided, hybrid, ranking
 from cairngraph_router.search.hybrid import Found, Question
+from cairngraph_router.search.meaning import by_vectors_and_chunks
 
 _HIT_BYTES: Final = 300
 _QUERIES_PER_SEARCH: Final = 64
@@ -41,13 +42,14 @@ async def _vector_search(run: Run, calls: list[Row]) -> list[list[Row]]:
                 query = components(vector)
                 alike.setdefault((label, k, len(query), id(options)), []).append((index, query))
         for (label, k, *_), members in alike.items():
-            options = Options(calls[members[0][0]][-1], "filter", "property")
+            options = Options(calls[members[0][0]][-1], "filters", "property")
             among, name = options.among(label), options.name("property") or EMBEDDING
             at_once = min(_QUERIES_PER_SEARCH, SEARCH_MAX_HITS // k)
             for start in range(0, len(members), at_once):
                 indexes, vectors = zip(*members[start : start + at_once], strict=True)
-                transaction = run.graph.transaction
-                rankings = await ranking.by_vectors(transaction, np.stack(vectors), k, among, name)
+                rankings = await by_vectors_and_chunks(
+                    run.router, run.graph.transaction, np.stack(vectors), k, among, name
+                )
                 run.memory.use(_HIT_BYTES * sum(map(len, rankings)))
                 for index, hits in zip(indexes, rankings, strict=True):
                     answers[index] = [(run.graph.node(i), score) for i, score in hits]
@@ -55,7 +57,7 @@ async def _vector_search(run: Run, calls: list[Row]) -> list[list[Row]]:
 
 
 async def _text_search(run: Run, label: Value, text: Value, k: Value, given: Value) -> list[Found]:
-    among, k = Options(given, "filter").among(label), check_k(k)
+    among, k = Options(given, "filters").among(label), check_k(k)
     hits = await ranking.by_text(run.graph.transaction, text or "", k, among)
     return [Found(*hit) for hit in hits]
 
@@ -63,7 +65,7 @@ async def _text_search(run: Run, label: Value, text: Value, k: Value, given: Val
 async def _hybrid_search(
     run: Run, label: Value, text: Value, k: Value, given: Value
 ) -> list[Found]:
-    options = Options(given, "filter", "mode", "embedding", "seeds")
+    options = Options(given, "filters", "mode", "query_embedding", "seed_nodes")
     question = Question(
         text=ranking.check_text(text or ""),
         k=check_k(k),
@@ -78,10 +80,10 @@ async def _hybrid_search(
 async def _guided_search(
     run: Run, seed: Value, query: Value, hops: Value, k: Value, given: Value
 ) -> list[Found]:
-    options = Options(given, "filter", "label", "edgeTypes", "direction")
+    options = Options(given, "filters", "label", "edge_type", "direction")
     if hops is None:
         raise InvalidArgument("hops must not be null", field="hops")
-    hops, k, among = check_hops(hops, "hops"), check_k(k), options.among(options.name("label"))
+    hops, k, among = check_hops(hops, "hops"), check_k(k), options.among(*options.names("label"))
     if seed is None or query is None:
         return []
     text, vector = (query, None) if isinstance(query, str) else ("", components(query))

@@ -1,12 +1,11 @@
 """Runs a `Pushed` step."""
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 
 from cairngraph.errors import InvalidArgument, from_detail
 from cairngraph.internal.v1.fragment_pb2 import PipelinePage, PipelineRun
-from cairngraph.internal.v1.node_service_pb2 import Selection
 from cairngraph_core.cypher import faults
 from cairngraph_core.cypher.values import Value
 from cairngraph_core.model import pipelines as pipe
@@ -20,6 +19,8 @@ from cairngraph_router.cypher.pushdown.merging import Groups
 from cairngraph_router.cypher.pushdown.step import Pushed
 from cairngraph_router.cypher.run import Batch, Batches, Measure, Run, in_batches
 from cairngraph_router.routing.snapshot import Snapshot
+from cairngraph_router.search.meaning import by_vectors_and_chunks
+from cairngraph_router.search.ranking import Among
 
 
 @operator(Pushed)
@@ -77,11 +78,14 @@ class _Pushed(Stage):
     async def _pages_from_search(
         self, snapshot: Snapshot, request: PipelineRun, search: pipe.Search, constants: list[Value]
     ) -> AsyncGenerator[PipelinePage]:
-        """If no server can rank every node, the router merges their rankings and hands those on."""
+        """If no server can rank every node and chunk, the router does, and hands the hits on."""
+        page = None
+        with suppress(InvalidArgument):  # a query that fits no node may still fit the chunks
+            page = await snapshot.start_in_one_place(request)
         try:
-            with faults.blaming_arguments():
-                page = await snapshot.start_in_one_place(request)
-                page = page or await _hits_as_work(snapshot, search, constants)
+            if page is None or page.may_have_chunks:
+                with faults.blaming_arguments():
+                    page = await _hits_as_work(self.run, search, constants)
         except InvalidArgument as error:
             call = self._step.plan.steps[0]
             assert isinstance(call, p.Call)
@@ -103,12 +107,10 @@ class _Pushed(Stage):
         return profile.setdefault(id(self._step.plan.steps[index]), Measure())
 
 
-async def _hits_as_work(
-    snapshot: Snapshot, search: pipe.Search, constants: list[Value]
-) -> PipelinePage:
+async def _hits_as_work(run: Run, search: pipe.Search, constants: list[Value]) -> PipelinePage:
     label, vector, k = (constants[each.place] for each in (search.label, search.vector, search.k))
-    labels = () if label is None else (label,)
-    (hits,) = await snapshot.search(Selection(), components(vector)[None], k, labels)
+    among, queries = Among(() if label is None else (label,)), components(vector)[None]
+    (hits,) = await by_vectors_and_chunks(run.router, run.graph.transaction, queries, k, among)
     page = PipelinePage(rows=[len(hits)])
     if hits:
         ids, scores = zip(*hits, strict=True)

@@ -1,13 +1,16 @@
-"""Reads the arguments of the search procedures, and the map of options that ends them."""
+"""Reads the arguments of procedures, and the map of options that ends them.
+
+An option is named as in the SDK, and takes what it does there.
+"""
 
 from collections.abc import Mapping
 from typing import Final, TypeVar
 
+from cairngraph._calls.filters import fill_filter
 from cairngraph.errors import InvalidArgument
 from cairngraph.limits import SEARCH_MAX_HITS
 from cairngraph.v1 import graph_pb2
 from cairngraph.v1 import search_service_pb2 as pb
-from cairngraph.values import to_proto
 from cairngraph_core.cypher import faults
 from cairngraph_core.cypher.values import Node, Value, describe
 from cairngraph_core.model.embeddings import Floats, components
@@ -52,42 +55,45 @@ class Options:
         self._given = given or {}
         if unknown := sorted(self._given.keys() - known):
             raise InvalidArgument(
-                f"there is no option {unknown[0][:40]!r}; the options are {', '.join(known)}"
+                f"there is no option `{unknown[0][:40]}`; the options are {', '.join(known)}"
             )
 
     def name(self, key: str) -> str | None:
         text = self._get(key, str, "a string")
         return None if text is None else inputs.check_name(text, key)
 
-    def among(self, label: str | None) -> Among:
-        """`filter` gives each property's value, or a list of values of which it has one."""
+    def names(self, key: str) -> list[str]:
+        """Read one name, or a list of at least one."""
+        if (value := self._given.get(key)) is None:
+            return []
+        names = value if isinstance(value, list) else [value]
+        if not names or not all(isinstance(name, str) for name in names):
+            raise faults.type_error(f"the option `{key}` must be a name, or a list of some")
+        return list(dict.fromkeys(inputs.check_name(name, key) for name in names))
+
+    def among(self, *labels: str | None) -> Among:
         wanted = graph_pb2.Filter()
-        for name, value in (self._get("filter", dict, "a map") or {}).items():
-            comparison = wanted.all_of.filters.add().comparison
-            comparison.path.append(name)
-            is_choice = isinstance(value, list)
-            comparison.operator = graph_pb2.OPERATOR_IN if is_choice else graph_pb2.OPERATOR_EQUAL
-            to_proto(value, comparison.value)
+        fill_filter(self._get("filters", dict, "a map"), wanted)
         check_filter(wanted)
-        return Among(() if label is None else (label,), wanted)
+        return Among(tuple(label for label in labels if label is not None), wanted)
+
+    def direction(self) -> graph_pb2.Direction.ValueType | None:
+        return self._choice("direction", _DIRECTIONS)
 
     def mode(self) -> pb.SearchMode.ValueType | None:
         return self._choice("mode", _MODES)
 
     def embedding(self) -> Floats | None:
-        value = self._given.get("embedding")
+        value = self._given.get("query_embedding")
         return None if value is None else components(value)
 
     def seed_ids(self) -> tuple[str, ...]:
-        seeds = self._get("seeds", list, "a list") or []
+        seeds = self._get("seed_nodes", list, "a list") or []
         return inputs.check_seeds([node_id_of(seed) for seed in seeds])
 
     def step(self) -> Step:
-        edge_types = self._get("edgeTypes", list, "a list") or []
-        if not all(isinstance(name, str) for name in edge_types):
-            raise faults.type_error("the option `edgeTypes` must be a list of strings")
-        direction = self._choice("direction", _DIRECTIONS) or graph_pb2.DIRECTION_BOTH
-        return inputs.check_step(direction, edge_types)
+        direction = self.direction() or graph_pb2.DIRECTION_BOTH
+        return inputs.check_step(direction, self.names("edge_type"))
 
     def _choice(self, key: str, choices: Mapping[str, T]) -> T | None:
         if (name := self.name(key)) is not None and name not in choices:
