@@ -121,6 +121,7 @@ ANSWER_MAX_CHARACTERS: Final = 32_000
 
 # HTTP. A body has the limit of any request.
 HTTP_MAX_CONNECTIONS: Final = 8192  # on one router
+GATHERED_MAX_BYTES: Final = 64 * _MIB  # read for one answer that is not sent as it is made
 HTTP_IDLE_SECONDS: Final = 75  # for a request to arrive, or for a reader to take more of an answer
 
 # One router, one tenant and one cluster.

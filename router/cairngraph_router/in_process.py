@@ -17,7 +17,14 @@ from cairngraph._async_engine import AsyncGraphEngine
 from cairngraph._calls.effects import Effect, PlainCall, Sleep
 from cairngraph._transport.asynchronous import AsyncTransport
 from cairngraph._transport.session import Attempt
-from cairngraph.errors import CairnGraphError, FailedPrecondition, Overloaded, Unavailable
+from cairngraph.errors import (
+    CairnGraphError,
+    FailedPrecondition,
+    Overloaded,
+    ResourceExhausted,
+    Unavailable,
+)
+from cairngraph.limits import GATHERED_MAX_BYTES
 from cairngraph.v1.session_service_pb2 import Call, Reply, SessionRequest
 from cairngraph_router.access.credentials import Credentials
 from cairngraph_router.operations.table import OPERATIONS, Operation
@@ -30,12 +37,25 @@ class InProcessEngine(AsyncGraphEngine):
     """One caller's engine, for the router's own loop. It is cheap enough to make for each request.
 
     Closing it ends its streams.
+
+    Attributes:
+        warnings: What the SDK would have given to `warnings.warn`, and so to the server's log.
     """
 
     def __init__(self, router: Router, credentials: Credentials, traceparent: str = "") -> None:
         super().__init__("grpc://this-router")
         self._router = router
         self._transport = self._direct = _Direct(router, credentials, traceparent)
+        self.warnings = self._direct.warnings
+
+    @property
+    def traceparent(self) -> str:
+        """The parent of the calls that are made from now on."""
+        return self._direct.traceparent
+
+    @traceparent.setter
+    def traceparent(self, traceparent: str) -> None:
+        self._direct.traceparent = traceparent
 
     async def _perform(self, effect: Effect) -> object:
         if isinstance(effect, Sleep) and self._router.admission.is_draining:
@@ -55,8 +75,10 @@ class _Direct(AsyncTransport):
         super().__init__()
         self._router = router
         self._credentials = credentials
-        self._traceparent = traceparent
-        self._streams: set[asyncio.Task[None]] = set()
+        self.traceparent = traceparent
+        self.warnings: list[str] = []
+        self._gathered_bytes = 0
+        self._running: set[asyncio.Task[None]] = set()
 
     def run(
         self,
@@ -66,29 +88,49 @@ class _Direct(AsyncTransport):
         send_part: Callable[[Message], Awaitable[None]] = _no_parts,
     ) -> Awaitable[Message]:
         return operation.run(
-            self._router, self._credentials, request, seconds, send_part, self._traceparent
+            self._router, self._credentials, request, seconds, send_part, self.traceparent
         )
 
     async def exchange(self, attempt: Attempt) -> None:
         if attempt.carrier is None:
-            (call,) = SessionRequest.FromString(attempt.request).calls
-            attempt.sent = True
-            attempt.carrier = carrier = _Carrier(self, attempt, call)
-            self._streams.add(carrier.task)
-            carrier.task.add_done_callback(self._streams.discard)
-        error = await attempt.carrier.exchange(attempt)
+            await self._begin(attempt)
+        else:
+            await attempt.carrier.exchange(attempt)
+
+    async def _begin(self, attempt: Attempt) -> None:
+        self.check_gathered()
+        (call,) = SessionRequest.FromString(attempt.request).calls
+        attempt.sent = True
+        attempt.carrier = carrier = _Carrier(self, attempt, call)
+        self._running.add(carrier.task)
+        carrier.task.add_done_callback(self._running.discard)
+        await carrier.exchange(attempt)
+        error = carrier.error if len(attempt.replies) == 1 else None
         if error and (isinstance(error, Overloaded) or self._must_leave(error)):
             raise error
+
+    def gather(self, reply: Reply) -> None:
+        """Take note of a reply that the SDK keeps until it has them all."""
+        self._gathered_bytes += reply.ByteSize()
+        if warning := reply.hybrid_search.warning:
+            self.warnings.append(warning)
+            reply.hybrid_search.warning = ""
+
+    def check_gathered(self) -> None:
+        if self._gathered_bytes > GATHERED_MAX_BYTES:
+            raise ResourceExhausted(
+                f"the answer is over {GATHERED_MAX_BYTES >> 20} MiB; ask for less at a time"
+            )
 
     def _must_leave(self, error: CairnGraphError) -> bool:
         return isinstance(error, Unavailable) and self._router.admission.is_draining
 
     async def close(self) -> None:
         await super().close()
-        for task in self._streams:
+        for task in self._running:
             task.cancel()
-        if self._streams:
-            await asyncio.wait(self._streams)
+        if self._running:
+            await asyncio.wait(self._running)
 
 
 class _Carrier:
@@ -98,11 +140,11 @@ class _Carrier:
         self._attempt = attempt
         self._window = asyncio.Semaphore(call.window) if call.window else None
         self._news = asyncio.Event()
-        self._error: CairnGraphError | None = None
+        self.error: CairnGraphError | None = None
         self.task = asyncio.create_task(self._run(transport, call))
 
-    async def exchange(self, attempt: Attempt) -> CairnGraphError | None:
-        """Return when `attempt` is ready or late, with its error if that is all there is."""
+    async def exchange(self, attempt: Attempt) -> None:
+        """Return when `attempt` is ready or late."""
         while self._window and attempt.consumed:
             self._window.release()
             attempt.consumed -= 1
@@ -116,7 +158,6 @@ class _Carrier:
         finally:
             if not attempt.ready and attempt.stoppable:
                 self.task.cancel()
-        return self._error if len(attempt.replies) == 1 else None
 
     def cancel(self, attempt: Attempt) -> None:
         with suppress(RuntimeError):  # the loop is closed
@@ -128,10 +169,14 @@ class _Carrier:
         def reply(part: Message, *, more: bool) -> None:
             attempt.replies.append(sent := Reply(id=call.id, more=more))
             getattr(sent, operation.name).CopyFrom(part)
+            if not attempt.streams:
+                transport.gather(sent)
 
         async def send_part(part: Message) -> None:
             if self._window:
                 await self._window.acquire()
+            elif not call.HasField("query") or call.query.read_only:  # or it may have committed
+                transport.check_gathered()
             reply(part, more=True)
             attempt.answered = attempt.streams
             self._news.set()
@@ -142,7 +187,7 @@ class _Carrier:
             attempt.answered = True
         except CairnGraphError as error:
             attempt.replies.append(Reply(id=call.id, error=error.to_detail()))
-            attempt.answered, self._error = True, error
+            attempt.answered, self.error = True, error
         except asyncio.CancelledError:
             attempt.failure = FailedPrecondition("the call was closed before its end")
             raise

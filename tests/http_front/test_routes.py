@@ -90,6 +90,14 @@ def test_a_large_answer_is_whole_or_plainly_broken(web):
     assert b'"error":{"type":"InvalidArgument"' in received[-1000:]
 
 
+def test_an_answer_that_must_be_gathered_has_a_bound(web, graph):
+    graph.add_node("hub")
+    spokes = "MATCH (hub) WHERE elementId(hub) = 'hub' UNWIND range(1, 12) AS i"
+    for _ in range(3):
+        graph.query(f"{spokes} CREATE (hub)-[:TO]->({{pad: $pad}})", {"pad": "x" * 2_050_000})
+    assert failure(web.get("/nodes/hub/neighbours"), 422)["type"] == "ResourceExhausted"
+
+
 def test_a_query_stops_when_its_client_leaves(web, keyless):
     endless = "UNWIND range(1, 1000000) AS a UNWIND range(1, 1000000) AS b RETURN sum(a % b)"
     with pytest.raises(httpx.ReadTimeout):

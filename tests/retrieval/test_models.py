@@ -10,6 +10,7 @@ from cairngraph import GraphEngine, errors
 from cairngraph_ops.local.launch import launch_server
 from harness import cairngraph, eventually, require_raft
 from harness.fleet import Fleet
+from harness.web import client
 
 from .conftest import ADMIN_KEY
 from .endpoint import vector_of
@@ -141,13 +142,16 @@ def test_another_router_finishes_what_a_dead_one_began(endpoint, variables, monk
             assert ids(engine.hybrid_search(QUESTION, k=2)) == ["firm", "mira"]
 
 
-def test_without_a_network_documents_are_found_by_words_and_links(engine):
+def test_without_a_network_documents_are_found_by_words_and_links(engine, server, tenant):
     engine.set_retrieval_settings(embedding_model="all-MiniLM-L6-v2")
     why = "could not be downloaded from Hugging Face"
     assert why in engine.add_documents(DOCUMENTS).warning
     assert ids(engine.fulltext_search("turbine")) == ["tide"]
     with pytest.warns(RuntimeWarning, match=why):
         assert "mira" in ids(engine.hybrid_search(QUESTION, k=3))
+    with client(server, tenant) as web:
+        key = {"Authorization": f"Bearer {ADMIN_KEY}"}
+        assert why in web.post("/search", json={"text": QUESTION}, headers=key).json()["warning"]
     with pytest.raises(errors.FailedPrecondition, match=why):
         engine.hybrid_search(QUESTION, mode="vector")
     engine.set_retrieval_settings(embedding_model="words")

@@ -77,7 +77,7 @@ class Connections:
                 lambda: _Protocol(self._config, self._state, {}),
                 accepted,
                 ssl=tls,
-                ssl_handshake_timeout=tls and _HANDSHAKE_SECONDS,
+                ssl_handshake_timeout=_HANDSHAKE_SECONDS if tls else None,
             )
         except OSError:
             accepted.close()

@@ -8,6 +8,7 @@ from typing import Final
 import msgspec
 from starlette.types import Message, Receive, Scope, Send
 
+from cairngraph import Edge, Node
 from cairngraph.errors import CairnGraphError, NotFound, Overloaded, PermissionDenied, Unavailable
 from cairngraph.limits import HTTP_IDLE_SECONDS, REQUEST_MAX_BYTES, ROUTER_MAX_BYTES
 from cairngraph_core.rpc.server import as_reportable
@@ -160,12 +161,12 @@ class Application:
         arguments = await asyncio.to_thread(route.read, *given) if is_large else route.read(*given)
         answer = await route.function(engine, arguments, **route.match(request.segments) or {})
         if not isinstance(answer, Events):
-            if not isinstance(answer, Body):
-                answer = Body(b"" if answer is None else encode(answer))
             try:
-                await answers.send_body(request.send, route.status, answer)
+                await answers.send_body(request.send, route.status, await _as_body(answer))
             except CairnGraphError as error:
-                raise ConnectionAbortedError from error
+                if request.answered_at_ns:
+                    raise ConnectionAbortedError from error
+                raise
         elif request.method == "WEBSOCKET":
             await answers.send_messages(request.send, answer, request.subprotocol)
         else:
@@ -188,6 +189,14 @@ class Application:
             body = Body(encode(Failure(Error.of(error))), headers=headers)
             await answers.send_body(request.send, status, body)
         return error
+
+
+async def _as_body(answer: object) -> Body:
+    if isinstance(answer, Body):
+        return answer
+    if isinstance(answer, Node | Edge | None):
+        return Body(b"" if answer is None else encode(answer))
+    return Body(await asyncio.to_thread(encode, answer))  # it may be a long list
 
 
 def _route_of(request: Request) -> Route:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from cairngraph import Answer, AsyncGraphEngine, Hit
 from cairngraph_router.http_front.route import Arguments, Map, Moment, Writing, route
+from cairngraph_router.in_process import InProcessEngine
 
 
 class Search(Arguments, kw_only=True):
@@ -38,15 +39,17 @@ class Question(Writing, kw_only=True):
 
 @dataclass(frozen=True, slots=True)
 class Hits:
-    """The best is first."""
+    """The best is first. `warning` says why the search fell short of its mode, if it did."""
 
     hits: list[Hit]
+    warning: str | None = None
 
 
 @route("POST", "/search")
-async def search(engine: AsyncGraphEngine, given: Search) -> Hits:
+async def search(engine: InProcessEngine, given: Search) -> Hits:
     """Find the nodes that best answer a text: by meaning, by words, by both, or through edges."""
-    return Hits(await engine.hybrid_search(**given.keywords()))
+    hits = await engine.hybrid_search(**given.keywords())
+    return Hits(hits, next(iter(engine.warnings), None))
 
 
 @route("POST", "/search/vector")
