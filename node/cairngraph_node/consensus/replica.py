@@ -65,7 +65,7 @@ class Replica:
                 f"group {self.group} is damaged: its store is at entry {self.applied}, and its log"
                 f" runs from {self.base.index} to {self.base.index + len(logged.entries)}"
             )
-        # A new commit index is not worth a sync, so the store may know a later one than the log.
+        # A commit index is seldom worth a sync, so the store may know a later one than the log.
         self.logged_state = (self.term, vote, max(commit, self.applied))
         members = self.membership
         self.engine = around.make_engine(
@@ -233,6 +233,9 @@ class Replica:
         if fields is None:
             return
         ready = Ready(*fields)
+        if not ready.hard_state and any(kind != COMMAND for _, _, kind, _ in ready.committed):
+            # Forgetting this commit would bring back the old members, whose majority may be gone.
+            ready = ready._replace(hard_state=self.engine.hard_state())
         held = ready.persisted_messages
         if self._durable_term == self.term:
             self._send(ready.messages)

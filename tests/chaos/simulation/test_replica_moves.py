@@ -121,6 +121,26 @@ def test_a_server_that_lost_data_elects_nobody_who_lacks_it_and_is_rebuilt(play,
     play(story, shards=1)
 
 
+def test_a_rebuilt_replica_is_still_a_member_after_a_power_loss(play):
+    async def story(cluster):
+        written = await write(cluster, 3)
+        first, second, _ = cluster.servers
+        first.kill(0)
+        first.expect_damage()
+        wipe_the_volume(first)
+        await asyncio.sleep(0.1)
+        await settle(cluster)
+        await asyncio.sleep(0.1)
+        for server in cluster.servers:
+            server.lose_power(0)
+        second.expect_damage()
+        wipe_the_volume(second)
+        await settle(cluster)
+        await check_all_there(cluster, written)
+
+    play(story, shards=1)
+
+
 def test_a_power_loss_at_any_step_of_setting_damaged_data_aside(play):
     async def story(step, cluster):
         written, victim = await write(cluster, 2), cluster.servers[2]
