@@ -133,6 +133,13 @@ def test_a_branch_may_end_the_journey_if_it_cancels_the_others():
     assert (set(firing.withdrawn), firing.finished) == ({"fork", "b"}, True)
 
 
+def test_a_net_that_only_cycles_is_told_how_to_add_an_end():
+    with pytest.raises(InvalidArgument, match=r"no run could ever end\. Add an end.* from 'open'"):
+        sound(Stage("open", ["closed"]), Stage("closed", ["open"]))
+    net = sound(Stage("open", ["closed"]), Stage("closed", ["open", "end"]), END)
+    assert not play(net, "open closed", "closed open", "open closed").finished
+
+
 def test_the_widest_and_the_deepest_nets_need_no_search_of_their_markings():
     names = [f"s{number}" for number in range(limits.JOURNEY_MAX_STAGES - 2)]
     branches = [Stage(name, ["end"]) for name in names]

@@ -192,7 +192,14 @@ class _Flow:
         if branch:
             why = f"from {name!r}, the branch {branch.name!r} never reaches {branch.join!r}"
             return _fault(SOUNDNESS_FAULT_KIND_DEADLOCK, path, why)
-        why = f"no end can be reached from {name!r}. An end is a stage with no transitions"
+        if ends := [end for end, edges in self._layout.edges.items() if not edges]:
+            why = f"no end can be reached from {name!r}. Give it a way to one, such as {ends[0]!r}"
+        else:
+            why = (
+                "every stage has a way out, so no run could ever end. Add an end, a stage with no "
+                f"transitions, and a transition to it from {name!r} or a stage after it. A run "
+                "may still cycle for as long as it likes"
+            )
         return _fault(SOUNDNESS_FAULT_KIND_DEAD_END, path, why)
 
 
