@@ -228,6 +228,8 @@ def test_no_call_does_either(sales):
         sales.nodes.update(SUBJECT, metadata={"stage": "closed"})
     with pytest.raises(errors.InvalidArgument, match="no constraint"):
         sales.query("CREATE CONSTRAINT FOR (e:JourneyEvent) REQUIRE e.id IS UNIQUE")
+    with pytest.raises(errors.InvalidArgument, match="no vectors"):  # it would refuse every breach
+        sales.create_vector_index("JourneyEvent", 3, property="stage")
     assert sales.claim({}) is None and sales.claim({"node_type": "HITLTask"}) is None
     assert picture(sales) == before
 
@@ -247,6 +249,38 @@ def test_an_outcome_is_stamped_and_other_edges_of_that_type_are_the_users(je, gr
     with pytest.raises(errors.PermissionDenied, match="outbox"):
         graph.add_edge("trial", je.claim_step().claim.node_id, "WATCHES")
     graph.delete_node("trial", detach=True)
+
+
+def test_an_ordinary_outcome_can_neither_pass_for_a_record_nor_be_frozen_as_one(graph):
+    graph.query("CREATE (n)-[o:OUTCOME]->(n) SET o.instance_id = elementId(n), o.result = 'up'")
+    graph.add_node("vm")
+    graph.add_edge("vm", "vm", "OUTCOME", {"instance_id": "vm"}, "own")
+    stamps = {"instance_id": "vm", "timestamp": "2026", "key_id": "admin"}
+    with pytest.raises(errors.PermissionDenied, match="reserved"):
+        graph.update_edge("own", stamps)
+    with pytest.raises(errors.PermissionDenied, match="reserved"):
+        graph.add_edge("vm", "vm", "OUTCOME", stamps)
+    graph.query("MATCH (n) DETACH DELETE n")
+    assert graph.count_nodes() == 0
+
+
+def test_a_purge_never_leaves_a_journey_waiting_for_nothing(je, graph):
+    stages = [
+        StageSpec("work", ["review"], step=StepContract()),
+        StageSpec("review", ["end"], requires_hitl=True),
+        StageSpec("end"),
+    ]
+    begin(je, stages)
+    step = je.claim_step()
+    with pytest.raises(errors.FailedPrecondition, match="could not go on"):
+        graph.purge(step.claim.node_id)
+    je.complete_step(step)
+    (task,) = je.list_hitl()
+    with pytest.raises(errors.FailedPrecondition, match="could not go on"):
+        graph.purge(task.task_id)
+    je.resolve_hitl(task.task_id, "approve")
+    graph.purge(task.task_id)
+    assert graph.get_node(task.task_id) is None
 
 
 def test_an_export_leaves_the_records_out_and_an_import_refuses_them(

@@ -31,6 +31,7 @@ from cairngraph_core.tasks import gather
 from cairngraph_router.operations.context import Context
 from cairngraph_router.provenance.past import Past, current_names
 from cairngraph_router.provenance.revisions import Entity
+from cairngraph_router.routing.entities import NODE
 from cairngraph_router.routing.snapshot import Snapshot
 from cairngraph_router.transactions import queries
 from cairngraph_router.transactions.committer import Answer
@@ -93,16 +94,30 @@ async def purge(context: Context, request: pb.PurgeRequest, entity: Entity, noun
     names = await _names_ever(context, entity)
     if names is None:
         raise NotFound(f"there is no trace of {noun} {entity.id!r}", entity_id=entity.id)
-    if not entity.is_edge and not _DEFINITION_LABELS.isdisjoint(names):
-        raise FailedPrecondition(
-            f"node {entity.id!r} is part of a journey's definition, which its instances need",
-            entity_id=entity.id,
-        )
+    if not entity.is_edge:
+        await _check_no_journey_needs(context, entity.id, names)
     timestamp = await _purge_one(context, request, entity, names)
     if not entity.is_edge and journeys.INSTANCE in names:
         await _purge_records(context, request, entity.id, timestamp)
     await _wait_for_replicas(context)
     return timestamp
+
+
+async def _check_no_journey_needs(context: Context, node_id: str, labels: list[str]) -> None:
+    if not _DEFINITION_LABELS.isdisjoint(labels):
+        raise FailedPrecondition(
+            f"node {node_id!r} is part of a journey's definition, which its instances need",
+            entity_id=node_id,
+        )
+    if journeys.STEP in labels or journeys.TASK in labels:
+        node = await context.router.backend.latest(NODE, context.tenant, node_id)
+        stored = node.record.properties if node else {}
+        if node and (journeys.STEP in labels or stored["status"] in journeys.OPEN_TASK_STATUSES):
+            raise FailedPrecondition(
+                f"journey {stored['instance_id']!r} waits for node {node_id!r}, and could not go"
+                " on without it; finish it first, or purge the instance",
+                entity_id=node_id,
+            )
 
 
 async def _purge_records(

@@ -26,11 +26,14 @@ def is_record(record: Record) -> bool:
 
 def is_outcome(record: Record) -> bool:
     """Tell whether this is an edge that `stamp_outcome` has marked."""
-    return (
-        isinstance(record, EdgeRecord)
-        and record.edge_type == OUTCOME
-        and record.properties.get("instance_id") == record.source_id
-    )
+    return isinstance(record, EdgeRecord) and _has_stamps(record, record.properties)
+
+
+def check_unstamped(edge: EdgeRecord, properties: Properties, row: int | None = None) -> None:
+    """Refuse properties with which an ordinary edge would pass for an instance's OUTCOME."""
+    if _has_stamps(edge, properties):
+        stamps = "a timestamp, a key_id and its source as instance_id"
+        raise _reserved(f"an OUTCOME with {stamps}", row)
 
 
 def check_ids(ids: Sequence[str]) -> None:
@@ -97,6 +100,14 @@ def to_text(timestamp: int) -> str:
 
 def from_text(text: str) -> int:
     return (datetime.fromisoformat(text) - _EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def _has_stamps(edge: EdgeRecord, properties: Properties) -> bool:
+    return (
+        edge.edge_type == OUTCOME
+        and all(name in properties for name in _STAMPS)
+        and properties["instance_id"] == edge.source_id
+    )
 
 
 def _reserved(what: str, row: int | None) -> PermissionDenied:

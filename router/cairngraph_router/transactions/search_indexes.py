@@ -14,6 +14,7 @@ from cairngraph.v1.search_service_pb2 import (
     INDEX_KIND_VECTOR,
     Index,
 )
+from cairngraph_core.model import journeys
 from cairngraph_core.model.embeddings import Space
 from cairngraph_router.transactions.embeddings import check_room
 from cairngraph_router.transactions.transaction import Transaction
@@ -62,6 +63,11 @@ def check_name_is_free(schema: Schema, name: str) -> None:
 
 def add_vector_index(schema: Schema, wanted: VectorIndex, *, if_not_exists: bool) -> Index:
     """Return the index that `schema` now has for that label and property."""
+    if wanted.label in journeys.LABELS:
+        raise InvalidArgument(
+            f"the label {wanted.label!r} is for the records of journeys, which have no vectors",
+            field="label",
+        )
     for index in schema.vector_indexes:
         if (index.label, index.property) == (wanted.label, wanted.property):
             if index.name:

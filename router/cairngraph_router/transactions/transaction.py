@@ -116,7 +116,9 @@ class Transaction:
         """Let what has been written so far be committed as it is, or not at all."""
         if self._interactive:
             for changes in (self.buffer.nodes, self.buffer.edges):
-                self._sealed |= {(changes.kind.name, i) for i in changes.put_ids}
+                self._sealed |= {
+                    (changes.kind.name, i) for i in (*changes.put_ids, *changes.deleted)
+                }
 
     @property
     def schema(self) -> Schema:
@@ -275,6 +277,8 @@ class Transaction:
             audit.check_labels(labels)
         if audit.is_outcome(old.record):
             properties = audit.keep_stamps(old.record.properties, properties)
+        elif isinstance(old.record, EdgeRecord):
+            audit.check_unstamped(old.record, properties)
         own = changes.get(old.id)
         record = msgspec.structs.replace(
             old.record,
@@ -311,12 +315,16 @@ class Transaction:
             self.buffer.edges.delete(edge, agent)
 
     def _check_change(self, changes: Changes[Any], versions: Sequence[Version[Any]]) -> None:
-        noun = changes.kind.name
         for version in () if self._is_engine else versions:
             # Until it is committed, changing an OUTCOME is part of appending it.
             if not (version.id in changes.created and audit.is_outcome(version.record)):
-                audit.check_change(noun, version)
-            if self._sealed and (noun, version.id) in self._sealed:
+                audit.check_change(changes.kind.name, version)
+        self._check_unsealed(changes, versions)
+
+    def _check_unsealed(self, changes: Changes[Any], versions: Sequence[Version[Any]]) -> None:
+        noun = changes.kind.name
+        for version in versions if self._sealed and not self._is_engine else ():
+            if (noun, version.id) in self._sealed:
                 raise FailedPrecondition(
                     f"a journey's guard has seen this transaction's write to {noun}"
                     f" {version.id!r}, so it cannot be written again before the commit",
@@ -331,6 +339,9 @@ class Transaction:
         instances = {n.id async for some in batches for n in some if INSTANCE in n.record.labels}
         # An instance stays one, but an instance may yet take the place of another node.
         self.note_reads(nodes, [i for i in sources if i not in instances])
+        for row, edge in enumerate(records):
+            if edge.source_id not in instances:
+                audit.check_unstamped(edge, edge.properties, row)
         now = await self.now()
         return [
             msgspec.structs.replace(
@@ -348,6 +359,7 @@ class Transaction:
     def _create(
         self, changes: Changes[R], versions: list[Version[R]], given_ids: Sequence[str]
     ) -> None:
+        self._check_unsealed(changes, versions)
         self.buffer.charge_writes(
             len(versions), sum([len(v.encoded) + len(v.id) for v in versions])
         )
