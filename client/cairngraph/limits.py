@@ -108,6 +108,7 @@ STEP_MAX_LOST_LEASES: Final = 5
 DISPATCH_MAX_ATTEMPTS: Final = 5
 ASSESSMENT_MAX_BYTES: Final = 16 * 1024
 GUARD_MAX_SECONDS: Final = 5
+SCHEMA_MAX_SECONDS: Final = 5
 # Language models.
 PROMPT_MAX_CHARACTERS: Final = 4_000_000
 MODEL_MAX_REQUESTS: Final = 25  # in one call: its rounds of tools and corrections
