@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cairngraph import errors
-from cairngraph.journey import SLAPolicy, StageSpec
+from cairngraph.journey import SLAPolicy, StageSpec, Transition
 from harness import eventually, metric
 
 from .stories import ENDS, begin, edges, path, review, story, visit
@@ -51,9 +51,24 @@ def test_only_a_key_with_the_permission_leaves_a_gate_and_the_record_names_it(je
 def test_a_refusal_is_never_taken_for_consent(je):
     stages = [StageSpec("review", ["approved"], requires_hitl=True), StageSpec("approved")]
     task_id = visit(je.status(begin(je, stages))).task_id
-    with pytest.raises(errors.InvalidArgument, match="does not say where"):
-        je.resolve_hitl(task_id, "reject")
+    for decision in ("reject", "rejected", "Reject", "deny", "no"):
+        with pytest.raises(errors.InvalidArgument, match="does not say where"):
+            je.resolve_hitl(task_id, decision)
     assert je.resolve_hitl(task_id, "approve").to_stage == "approved"
+
+
+def test_an_approval_goes_only_where_a_guard_sends_it(je):
+    def task_at(*ways):
+        stages = [StageSpec("review", list(ways), requires_hitl=True), *ENDS]
+        return visit(je.status(begin(je, stages, context={"amount": 50}))).task_id
+
+    small = Transition("approved", "context.amount < 10")
+    with pytest.raises(errors.InvalidArgument, match="does not say where"):
+        je.resolve_hitl(task_at(small, "rejected"), "approve")
+    task_id = task_at(small, Transition("rejected", "context.amount > 100"))
+    with pytest.raises(errors.FailedPrecondition, match=r"context\.amount is 50"):
+        je.resolve_hitl(task_id, "approve")
+    assert je.resolve_hitl(task_id, "approve", context={"amount": 5}).to_stage == "approved"
 
 
 def test_an_old_task_cannot_open_the_new_gate(je):

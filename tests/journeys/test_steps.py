@@ -6,6 +6,7 @@ import pytest
 
 from cairngraph import errors
 from cairngraph.journey import JourneyEngine, StageSpec, StepContract, Transition
+from cairngraph_router.journeys import contracts
 from harness import eventually
 
 from .stories import begin, edges, path, story, visit
@@ -109,6 +110,12 @@ def test_a_step_can_reject_its_input(je):
         {"$ref": "other.json"},
         {"pattern": "(?=x)"},
         {"patternProperties": {"a": {}}},
+        {"allOf": [{"unevaluatedItems": False}]},
+        {"$ref": "#/none"},
+        {"$id": "urn:a", "not": {"$id": "//["}},
+        {"$ref": "#/required/x", "required": ["text"]},
+        {"$ref": "#/default", "default": {"patternProperties": {"^(a+)+$": {}}}},
+        {"type": [{"n": n} for n in range(10_000)]},  # which the library compares in pairs
     ],
 )
 def test_a_schema_that_cannot_be_used_is_refused(je, schema):
@@ -116,12 +123,34 @@ def test_a_schema_that_cannot_be_used_is_refused(je, schema):
         je.define_journey("case", one_step(output_schema=schema))
 
 
-@pytest.mark.parametrize(
-    "schema", [{"$ref": "#"}, {"$ref": "#/none"}, {"properties": {"text": {"pattern": "^(a+)+$"}}}]
-)
+BACKTRACKING = {"$schema": "https://json-schema.org/draft/2020-12/schema", "pattern": "^(a+)+$"}
+
+
+@pytest.mark.parametrize("schema", [{"$ref": "#"}, {"properties": {"text": BACKTRACKING}}])
 def test_no_schema_holds_the_router_up(je, schema):
     begin(je, one_step(output_schema=schema))
     assert not je.complete_step(je.claim_step(), {"text": "a" * 60 + "!"}).accepted
+
+
+def test_a_schema_of_few_keywords_and_much_work_runs_out_of_time(monkeypatch):
+    monkeypatch.setattr(contracts, "SCHEMA_MAX_SECONDS", 0.05)
+    schema = {"properties": {"all": {"contains": {"enum": list(range(50_000))}}}}
+    assert "seconds to check" in contracts._find_violation(schema, {"all": [-1] * 100_000})
+
+
+def test_a_schema_can_name_its_parts_and_nan_is_not_a_number(je):
+    score = {"$anchor": "score", "type": "number", "minimum": 0, "maximum": 1, "multipleOf": 0.5}
+    fields = {"pattern": {"$ref": "#score"}, "patternProperties": {"$ref": "#/$defs/score"}}
+    schema = {"$id": "urn:example:scores", "$defs": {"score": score}, "properties": fields}
+    begin(je, one_step(output_schema=schema, retries=1))
+    assert "nan is not" in je.complete_step(je.claim_step(), {"pattern": float("nan")}).problem
+    assert je.complete_step(je.claim_step(), {"pattern": 0.5, "patternProperties": 1}).accepted
+
+
+def test_an_event_of_ones_own_is_marked_in_the_graph(je, graph):
+    je.append_event(begin(je, one_step()), "progress")
+    marked = graph.query("MATCH (e:JourneyEvent {custom: true}) RETURN e.event_type AS name")
+    assert [row["name"] for row in marked] == ["progress"]
 
 
 def test_a_worker_that_wakes_after_its_lease_writes_nothing(je, graph):

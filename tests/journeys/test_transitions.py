@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import pytest
 
 from cairngraph import errors
@@ -14,7 +15,10 @@ from cairngraph.journey import (
     StepContract,
     Transition,
 )
+from cairngraph.v1.journey_service_pb2 import SubmitAssessmentRequest
+from cairngraph.v1.journey_service_pb2_grpc import JourneyServiceStub
 
+from .conftest import ADMIN_KEY
 from .stories import ENDS, begin, edges, path, review, story, visit
 
 LINE = [StageSpec("a", ["b"]), StageSpec("b", ["c", "a"]), StageSpec("c")]
@@ -112,10 +116,15 @@ def test_with_no_target_the_first_open_transition_is_taken(je):
     assert je.advance(one, context={"score": 0.1}).stage == "rejected"
 
 
-def test_a_guard_that_fails_refuses(je):
-    one = begin(je, guarded("1 / context.n = 1"), context={"n": 0})
-    with pytest.raises(errors.FailedPrecondition, match="failed with"):
-        je.advance(one, "b")
+def test_a_guard_that_fails_opens_no_later_way_and_its_error_is_not_stored(je, holder):
+    ways = [Transition("rejected", "1 / context.n = 1"), "approved"]
+    one = begin(je, [StageSpec("a", ways, step=StepContract()), *ENDS], context={"n": 0})
+    done = je.complete_step(je.claim_step())
+    assert done.instance.stage == "a" and done.problem.endswith("failed with an error")
+    with pytest.raises(errors.FailedPrecondition, match=r"failed with an error: .*zero"):
+        je.advance(one)
+    with pytest.raises(errors.FailedPrecondition, match=r"failed with an error$"):
+        holder("journey:run")[0].advance(one)
 
 
 @pytest.mark.parametrize(
@@ -157,6 +166,18 @@ def test_a_transaction_cannot_show_a_guard_what_it_then_takes_back(je, graph):
             tx.delete_node("yes")
     assert (path(graph, one), je.status(one).context) == (["b"], {})
     assert graph.get_node("yes")
+
+
+def test_nor_can_it_hide_something_from_a_guard_and_put_it_back(je, graph):
+    graph.add_node("acme")
+    graph.add_edge("acme", "acme", "SANCTIONED", edge_id="flag")
+    one = begin(je, guarded("NOT EXISTS { (entity)-[:SANCTIONED]->() }"), entity_id="acme")
+    with graph.transaction() as tx:
+        tx.delete_edge("flag")
+        JourneyEngine(tx).advance(one, "b")
+        with pytest.raises(errors.FailedPrecondition, match="guard has seen"):
+            tx.add_edge("acme", "acme", "SANCTIONED", edge_id="flag")
+    assert graph.get_edge("flag") is None
 
 
 def test_two_of_three_branches_join_and_the_third_is_withdrawn(je, graph):
@@ -221,6 +242,18 @@ def test_a_seat_can_belong_to_one_key(je, holder):
     with pytest.raises(errors.PermissionDenied):
         other.assess(one, "legal", 0.1)
     assert legal.assess(one, "legal", 0.1).stage == "approved"
+
+
+def test_a_vote_without_a_score_is_not_a_vote_of_no_risk(je, locked, tenant):
+    one = begin(je, parliament("legal"))
+    vote = SubmitAssessmentRequest(instance_id=one, assessment={"assessor": "legal"})
+    metadata = [("authorization", f"Bearer {ADMIN_KEY}"), ("cairngraph-tenant", tenant)]
+    with (
+        grpc.insecure_channel(locked.target.removeprefix("grpc://")) as channel,
+        pytest.raises(grpc.RpcError, match="needs a score"),
+    ):
+        JourneyServiceStub(channel).SubmitAssessment(vote, metadata=metadata)
+    assert je.assess(one, "legal", 0).stage == "approved"
 
 
 def test_who_may_define(je, holder):

@@ -435,7 +435,7 @@ class Assessment(_message.Message):
     TIMESTAMP_FIELD_NUMBER: _builtins.int
     assessor: _builtins.str
     score: _builtins.float
-    """The risk, from 0 to 1."""
+    """The risk, from 0 to 1. It is required, so that a vote without one cannot count as no risk."""
     hard_stop: _builtins.bool
     """Forces the gate."""
     confidence: _builtins.float
@@ -449,7 +449,7 @@ class Assessment(_message.Message):
         self,
         *,
         assessor: _builtins.str = ...,
-        score: _builtins.float = ...,
+        score: _builtins.float | None = ...,
         hard_stop: _builtins.bool = ...,
         confidence: _builtins.float | None = ...,
         rationale: _builtins.str = ...,
@@ -457,13 +457,18 @@ class Assessment(_message.Message):
         key_id: _builtins.str = ...,
         timestamp: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_score", b"_score", "confidence", b"confidence", "score", b"score"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "assessor", b"assessor", "confidence", b"confidence", "factors", b"factors", "hard_stop", b"hard_stop", "key_id", b"key_id", "rationale", b"rationale", "score", b"score", "timestamp", b"timestamp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_score", b"_score", "assessor", b"assessor", "confidence", b"confidence", "factors", b"factors", "hard_stop", b"hard_stop", "key_id", b"key_id", "rationale", b"rationale", "score", b"score", "timestamp", b"timestamp"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
     _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
+    _WhichOneofReturnType__score: _TypeAlias = _typing.Literal["score"]  # noqa: Y015
+    _WhichOneofArgType__score: _TypeAlias = _typing.Literal["_score", b"_score"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__score) -> _WhichOneofReturnType__score | None: ...
 
 Global___Assessment: _TypeAlias = Assessment  # noqa: Y015
 
@@ -1867,10 +1872,11 @@ class ResolveHitlTaskRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     task_id: _builtins.str
     decision: _builtins.str
-    """Any word. Only "reject" has a meaning to the server."""
+    """Any word. Only "approve" and "reject" have a meaning to the server."""
     to_stage: _builtins.str
-    """If empty, "reject" takes the rejection edge, and any other decision the only transition whose guard
-    holds. INVALID_ARGUMENT if that leaves a doubt. A task that advice has opened then moves nothing.
+    """If empty, "reject" takes the rejection edge. "approve" takes the only transition or, where each has a
+    guard, the only one that is open. Anything else is INVALID_ARGUMENT. A task that advice has opened
+    moves nothing without it.
     """
     rationale: _builtins.str
     advice_id: _builtins.str

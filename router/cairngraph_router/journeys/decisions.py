@@ -14,6 +14,7 @@ from cairngraph_router.journeys.tasks import TaskStatus
 from cairngraph_router.routing.entities import Version
 from cairngraph_router.transactions.audit import to_text
 
+_APPROVE: Final = "approve"
 _REJECT: Final = "reject"
 
 
@@ -77,8 +78,8 @@ async def resolve(journey: Journey, task_id: str, decision: Decision) -> None:
     cause = moves.Cause(decision.rationale, decision.context, task_id, is_asked=True)
     if rejects:
         await moves.reject(journey, visit, cause)
-    elif to_stage and (refusal := await moves.advance(journey, visit, to_stage, cause)):
-        raise FailedPrecondition(refusal, entity_id=journey.id)
+    elif to_stage:
+        await moves.advance(journey, visit, to_stage, cause)
 
 
 async def _find_way(journey: Journey, visit: Visit, decision: Decision) -> tuple[str, bool]:
@@ -95,17 +96,34 @@ async def _find_way(journey: Journey, visit: Visit, decision: Decision) -> tuple
         return rejection.to, True
     if to_stage:
         return to_stage, False
-    if not is_no:
-        refusals = {way.to: await moves.find_objection(journey, visit, way) for way in ways}
-        if len(ways_open := [name for name, refusal in refusals.items() if not refusal]) == 1:
-            return ways_open[0], False
-        if not ways_open:
-            raise FailedPrecondition(refusals[ways[0].to] or "", entity_id=journey.id)
+    if decision.word == _APPROVE and (implied := await _find_implied(journey, visit)):
+        return implied, False
+    targets = dict.fromkeys(way.to for way in (*ways, rejection) if way)
     raise InvalidArgument(
         f"the decision {decision.word!r} does not say where to go from {visit.stage!r}; give"
-        f" to_stage, one of {', '.join(repr(way.to) for way in ways)}",
+        f" to_stage, one of {', '.join(map(repr, targets))}",
         field="to_stage",
     )
+
+
+async def _find_implied(journey: Journey, visit: Visit) -> str | None:
+    """Return where an approval must mean. A way that no guard chose may be the way of a refusal."""
+    ways = journey.net.transitions(visit.stage)
+    if len(ways) == 1:
+        return ways[0].to
+    if not all(way.guard for way in ways):
+        return None
+    ways_open, objections = [], []
+    for way in ways:
+        if not (objection := await moves.find_objection(journey, visit, way)):
+            ways_open.append(way.to)
+        elif objection.is_doubt:
+            raise moves.refusal(journey, [objection])
+        else:
+            objections.append(objection)
+    if not ways_open:
+        raise moves.refusal(journey, objections)
+    return ways_open[0] if len(ways_open) == 1 else None
 
 
 async def _find_open(journey: Journey, task_id: str) -> tuple[Visit, Version[NodeRecord]]:

@@ -7,6 +7,7 @@ could satisfy `NOT EXISTS` by being unable to see.
 import asyncio
 import re
 from contextlib import closing
+from dataclasses import dataclass
 from typing import Any, Final
 
 from cairngraph.errors import CairnGraphError, InvalidArgument, ResourceExhausted
@@ -30,6 +31,21 @@ _PATH: Final = re.compile(r"(?<![\w.])(?:run_id|(?:context|shared|outputs)(?:\.\
 _PATHS_SHOWN: Final = 4
 
 
+@dataclass(frozen=True, slots=True)
+class Objection:
+    """Why a transition is not taken.
+
+    Attributes:
+        reason: For anyone who may read the instance.
+        is_doubt: Its guard could not be evaluated, and so is neither true nor false.
+        detail: The error, which may quote the graph. It is never stored.
+    """
+
+    reason: str
+    is_doubt: bool = False
+    detail: str = ""
+
+
 async def check_all(router: Router, definition: JourneyDefinition) -> None:
     """Refuse a definition with a guard that cannot run."""
     for index, stage in enumerate(definition.stages):
@@ -45,27 +61,27 @@ async def check_all(router: Router, definition: JourneyDefinition) -> None:
             await asyncio.sleep(0)
 
 
-async def find_objection(journey: Journey, source: str, transition: Transition) -> str | None:
-    """Return why the guard refuses the transition, if it does."""
-    if not transition.guard:
+async def find_objection(journey: Journey, source: str, transition: Transition) -> Objection | None:
+    if not (guard := transition.guard):
         return None
     await journey.save()
-    parameters = await _parameters(journey, transition.guard)
+    parameters = await _parameters(journey, guard)
+    reason = f"{transition.reason.rstrip('.')}; " if transition.reason else ""
+    refuses = f"the guard from {source!r} to {transition.to!r} refuses: {reason}"
     try:
         async with asyncio.timeout(GUARD_MAX_SECONDS):
-            if await _holds(journey, transition.guard, parameters):
-                journey.transaction.seal()
-                return None
-        why = f"it needs {transition.guard}{_evidence(transition.guard, parameters)}"
+            holds = await _holds(journey, guard, parameters)
     except TimeoutError:
-        why = f"it took more than {GUARD_MAX_SECONDS} seconds"
+        return Objection(f"{refuses}it took more than {GUARD_MAX_SECONDS} seconds", is_doubt=True)
     except CairnGraphError as error:
         if error.query is None and type(error) not in (InvalidArgument, ResourceExhausted):
             raise
-        detail = error.message.partition("\n")[0] if journey.author.reads_all else "an error"
-        why = f"{transition.guard} failed with {detail}"
-    reason = f"{transition.reason.rstrip('.')}; " if transition.reason else ""
-    return f"the guard from {source!r} to {transition.to!r} refuses: {reason}{why}"
+        detail = error.message.partition("\n")[0]
+        return Objection(f"{refuses}{guard} failed with an error", is_doubt=True, detail=detail)
+    if not holds:
+        return Objection(f"{refuses}it needs {guard}{_evidence(guard, parameters)}")
+    journey.transaction.seal()
+    return None
 
 
 async def _compile(router: Router, guard: str) -> Program:

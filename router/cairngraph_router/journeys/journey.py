@@ -152,14 +152,20 @@ class Journey:
 
     async def emit(self, event_type: str, stage: str = "", /, **data: Any) -> Version[NodeRecord]:
         """Append an event. No two of an instance have the same time."""
-        return await self.append(event_type, stage, given(**data))
+        return await self._append(event_type, stage, data=given(**data))
 
-    async def append(self, event_type: str, stage: str, data: Properties) -> Version[NodeRecord]:
+    async def emit_custom(
+        self, event_type: str, stage: str, data: Properties
+    ) -> Version[NodeRecord]:
+        """Its mark is stored, since a later server may have an event of its own by that name."""
+        return await self._append(event_type, stage, data=data, custom=True)
+
+    async def _append(self, event_type: str, stage: str, **fields: Any) -> Version[NodeRecord]:
         state = self.state
         state.events += 1
         state.updated_at = max(self.now - self.now % _TICK_NS, state.updated_at + _TICK_NS)
         self.emitted.append(event_type)
-        properties = given(event_type=str(event_type), stage=stage, data=data, **self._stamps())
+        properties = given(event_type=str(event_type), stage=stage, **fields, **self._stamps())
         return await self.add_node(
             journeys.EVENT, self.record_id("event", state.events), properties
         )

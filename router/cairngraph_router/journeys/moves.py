@@ -9,6 +9,7 @@ from cairngraph.v1.journey_definition_pb2 import Transition
 from cairngraph.values import Properties, map_from_proto
 from cairngraph_core.model import journeys
 from cairngraph_router.journeys import contracts, guards, tasks
+from cairngraph_router.journeys.guards import Objection
 from cairngraph_router.journeys.journey import Event, Holdings, Journey
 from cairngraph_router.journeys.net import Firing, Move, Trigger, Verdict, Vote, tally
 from cairngraph_router.journeys.records import (
@@ -24,7 +25,7 @@ from cairngraph_router.journeys.records import (
 _NS_PER_MILLISECOND: Final = 10**6
 # Steps that refuse their input can hand a token round in a circle, inside one transaction.
 _EVENTS_BEFORE_STOPPING: Final = 2000
-_REFUSALS_SHOWN: Final = 3
+_OBJECTIONS_SHOWN: Final = 3
 _PROBLEM_MAX_CHARACTERS: Final = 2000
 
 
@@ -52,37 +53,32 @@ async def start(journey: Journey) -> None:
     await _apply(journey, journey.net.start(), Cause(is_asked=True))
 
 
-async def advance(journey: Journey, visit: Visit, to_stage: str, cause: Cause) -> str | None:
-    """Take the transition to `to_stage`, or else the first that is open. Return why not, if not."""
-    net = journey.net
-    if journey.spec(visit).HasField("parliament"):
-        verdict = verdict_of(journey, visit)
-        if not (to_stage := to_stage or verdict.stage or ""):
-            return f"the parliament of {visit.stage!r} has no verdict: {verdict.reason}"
-        cause = replace(cause, notes=cause.notes or verdict.reason)
-    ways = [net.transition(visit.stage, to_stage)] if to_stage else net.transitions(visit.stage)
-    refusals = []
-    for way in ways:
-        if not (refusal := await find_objection(journey, visit, way)):
-            await _apply(journey, net.advance(journey.marking, visit.stage, way.to), cause)
-            return None
-        refusals.append(refusal)
-    return "; and ".join(refusals[:_REFUSALS_SHOWN]) or f"no caller can move {visit.stage!r}"
+async def advance(journey: Journey, visit: Visit, to_stage: str, cause: Cause) -> None:
+    """Take the transition to `to_stage`, or else the first that is open."""
+    if objections := await _attempt(journey, visit, to_stage, cause):
+        raise refusal(journey, objections)
 
 
 async def advance_or_stay(journey: Journey, visit: Visit, to_stage: str, cause: Cause) -> None:
     """As `advance`, after work that must be kept whatever the guards say."""
-    if refusal := await advance(journey, visit, to_stage, cause):
-        visit.problem = refusal[:_PROBLEM_MAX_CHARACTERS]
+    if objections := await _attempt(journey, visit, to_stage, cause):
+        visit.problem = _listed(objections)[:_PROBLEM_MAX_CHARACTERS]
         await journey.emit(
             Event.TRANSITION_REFUSED, visit.stage, to_stage=to_stage, reason=visit.problem
         )
 
 
+def refusal(journey: Journey, objections: Sequence[Objection]) -> FailedPrecondition:
+    message, detail = _listed(objections), objections[-1].detail
+    if detail and journey.author.reads_all:
+        message += f": {detail}"
+    return FailedPrecondition(message, entity_id=journey.id)
+
+
 async def reject(journey: Journey, visit: Visit, cause: Cause) -> None:
     way = journey.net.failure_edge(visit.stage, Trigger.REJECTION)
-    if way and (refusal := _find_overruled_verdict(journey, visit, way.to)):
-        raise FailedPrecondition(refusal, entity_id=journey.id)
+    if way and (objection := _find_overruled_verdict(journey, visit, way.to)):
+        raise refusal(journey, [objection])
     await _apply(journey, journey.net.fail(journey.marking, visit.stage, Trigger.REJECTION), cause)
 
 
@@ -98,9 +94,9 @@ async def cancel(journey: Journey, reason: str) -> None:
     await _end(journey, Status.CANCELLED, Event.JOURNEY_CANCELLED, reason)
 
 
-async def find_objection(journey: Journey, visit: Visit, way: Transition) -> str | None:
+async def find_objection(journey: Journey, visit: Visit, way: Transition) -> Objection | None:
     if visit.work and visit.work.status != JobStatus.DONE:
-        return (
+        return Objection(
             f"the step of {visit.stage!r} is {visit.work.status}, and only its completion or a"
             " declared failure leaves the stage"
         )
@@ -144,7 +140,32 @@ def later(time: int, milliseconds: int) -> int:
     return time + milliseconds * _NS_PER_MILLISECOND if milliseconds else 0
 
 
-def _find_overruled_verdict(journey: Journey, visit: Visit, to_stage: str) -> str | None:
+async def _attempt(journey: Journey, visit: Visit, to_stage: str, cause: Cause) -> list[Objection]:
+    """Move the token, or return why not."""
+    net = journey.net
+    if journey.spec(visit).HasField("parliament"):
+        verdict = verdict_of(journey, visit)
+        if not (to_stage := to_stage or verdict.stage or ""):
+            why = f"the parliament of {visit.stage!r} has no verdict: {verdict.reason}"
+            return [Objection(why)]
+        cause = replace(cause, notes=cause.notes or verdict.reason)
+    ways = [net.transition(visit.stage, to_stage)] if to_stage else net.transitions(visit.stage)
+    objections = []
+    for way in ways:
+        if not (objection := await find_objection(journey, visit, way)):
+            await _apply(journey, net.advance(journey.marking, visit.stage, way.to), cause)
+            return []
+        if objection.is_doubt:  # this may be the right way, so no later one is taken in its place
+            return [objection]
+        objections.append(objection)
+    return objections or [Objection(f"no caller can move {visit.stage!r}")]
+
+
+def _listed(objections: Sequence[Objection]) -> str:
+    return "; and ".join(dict.fromkeys(each.reason for each in objections[:_OBJECTIONS_SHOWN]))
+
+
+def _find_overruled_verdict(journey: Journey, visit: Visit, to_stage: str) -> Objection | None:
     spec = journey.spec(visit)
     if not spec.HasField("parliament") or to_stage == spec.parliament.gate:
         return None
@@ -152,7 +173,9 @@ def _find_overruled_verdict(journey: Journey, visit: Visit, to_stage: str) -> st
     if to_stage == verdict.stage:
         return None
     found = f"the verdict {verdict.stage!r}" if verdict.stage else "no verdict"
-    return f"the parliament of {visit.stage!r} has {found}, not {to_stage!r}: {verdict.reason}"
+    return Objection(
+        f"the parliament of {visit.stage!r} has {found}, not {to_stage!r}: {verdict.reason}"
+    )
 
 
 async def _apply(journey: Journey, firing: Firing, cause: Cause) -> None:

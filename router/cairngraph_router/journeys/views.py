@@ -8,13 +8,11 @@ from cairngraph.v1 import journey_service_pb2 as pb
 from cairngraph.values import map_to_proto
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_router.journeys import moves
-from cairngraph_router.journeys.journey import Event, Holdings, Journey
+from cairngraph_router.journeys.journey import Holdings, Journey
 from cairngraph_router.journeys.records import JobKind, Visit
 from cairngraph_router.journeys.steps import Attempt
 from cairngraph_router.routing.entities import Version
 from cairngraph_router.transactions.audit import from_text
-
-OWN_EVENTS: Final = frozenset(event.value for event in Event)
 
 _TASK_FIELDS: Final = (
     *("task_id", "instance_id", "journey_type", "version", "entity_id", "stage", "assignee"),
@@ -106,7 +104,7 @@ def event(run_id: str, node: Version[NodeRecord]) -> pb.JourneyEvent:
         sequence=stored["sequence"],
         cursor=cursor(run_id, stored["sequence"]),
         event_type=stored["event_type"],
-        custom=stored["event_type"] not in OWN_EVENTS,
+        custom=stored.get("custom", False),
         stage=stored.get("stage", ""),
         timestamp=from_text(stored["timestamp"]),
         actor=stored["actor"],

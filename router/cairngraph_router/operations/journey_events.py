@@ -11,7 +11,7 @@ from cairngraph_router.changes.feed import Feed
 from cairngraph_router.changes.pages import patiently
 from cairngraph_router.journeys import steps, views
 from cairngraph_router.journeys.editing import edit
-from cairngraph_router.journeys.journey import Journey
+from cairngraph_router.journeys.journey import Event, Journey
 from cairngraph_router.journeys.records import Status
 from cairngraph_router.operations import journey_inputs as rights
 from cairngraph_router.operations.context import Context
@@ -26,6 +26,7 @@ from cairngraph_router.operations.outputs import PART_BYTES
 from cairngraph_router.provenance.pages import page_size
 
 _HEARTBEAT_NS: Final = 4 * 10**9
+_OWN_EVENTS: Final = frozenset(event.value for event in Event)
 
 
 async def append_journey_event(
@@ -33,7 +34,7 @@ async def append_journey_event(
 ) -> pb.AppendJourneyEventResponse:
     has_claim = request.HasField("claim")
     require(context, rights.WORK if has_claim else rights.RUN)
-    if (event_type := check_name(request.event_type, "event_type")) in views.OWN_EVENTS:
+    if (event_type := check_name(request.event_type, "event_type")) in _OWN_EVENTS:
         message = f"{event_type!r} is one of the server's own events; choose another name"
         raise InvalidArgument(message, field="event_type")
     data = check_state(request.data, "data")
@@ -41,7 +42,7 @@ async def append_journey_event(
     async def work(journey: Journey) -> pb.AppendJourneyEventResponse:
         stage = steps.held(journey, request.claim).visit.stage if has_claim else ""
         journey.require_running()
-        node = await journey.append(event_type, stage or journey.marking.stage, data)
+        node = await journey.emit_custom(event_type, stage or journey.marking.stage, data)
         return pb.AppendJourneyEventResponse(event=views.event(journey.state.run_id, node))
 
     return await edit(context, request, instance_id_of(request), work, actor=request.actor)

@@ -82,8 +82,8 @@ async def advance_journey(
         journey.patch_context(cause.context)
         if request.reject:
             await moves.reject(journey, visit, cause)
-        elif refusal := await moves.advance(journey, visit, to_stage, cause):
-            raise FailedPrecondition(refusal, entity_id=journey.id)
+        else:
+            await moves.advance(journey, visit, to_stage, cause)
         return pb.AdvanceJourneyResponse(instance=await views.instance(journey))
 
     return await edit(context, request, instance_id_of(request), work, actor=request.actor)
@@ -143,6 +143,8 @@ async def submit_assessment(
     if said.ByteSize() > ASSESSMENT_MAX_BYTES:
         message = f"an assessment takes at most {ASSESSMENT_MAX_BYTES >> 10} KiB"
         raise InvalidArgument(message, field="assessment")
+    if not said.HasField("score"):  # which would read as no risk at all
+        raise InvalidArgument("an assessment needs a score, from 0 to 1", field="score")
     ballot = Ballot(
         check_name(said.assessor, "assessor"),
         check_fraction(said.score, "score"),

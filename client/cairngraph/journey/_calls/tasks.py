@@ -102,8 +102,9 @@ def resolve_hitl(
 ) -> Steps[HITLTask]:
     """Decide a task, and leave its gate. It needs `hitl:resolve`, and the record names the key.
 
-    Without `to_stage`, "reject" takes the stage's `on_rejection`, and any other decision the only
-    transition whose guard holds. `advice_id` is the advice that was judged, if not the task's own.
+    Without `to_stage`, "reject" takes the stage's `on_rejection`, and "approve" its only
+    transition or, where each has a guard, the only one that is open. Any other decision needs
+    `to_stage`. `advice_id` is the advice that was judged, if not the task's own.
     """
     call = Call()
     request = call.resolve_hitl_task
