@@ -230,7 +230,7 @@ TABLE = {
     **of_journeys("AdvanceJourney"),
     **of_journeys("CancelJourney"),
     **of_journeys("UpdateJourneyState", context=PATCH),
-    **of_journeys("SubmitAssessment", "vote", assessment=journey.Assessment(assessor="legal", score=0)),
+    **of_journeys("SubmitAssessment", "vote", assessment={"assessor": "legal", "score": 0}),
     **of_journeys("RetryStep", admin=FailedPrecondition),
     **of_journeys("GetJourney"),
     **of_journeys("ListJourneys"),
