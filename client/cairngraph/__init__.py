@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         Verification,
     )
     from cairngraph._engine import GraphEngine, Transaction
+    from cairngraph._memory_results import FeedbackSummary, FeedbackThread, Judgement, Memory, Trail
     from cairngraph._provenance_results import Page, Retention
     from cairngraph._results import BatchIds, Edge, Hit, Index, Node, Traversal
     from cairngraph._retrieval_results import AddedDocuments, Reembedding, RetrievalSettings
@@ -64,10 +65,14 @@ __all__ = [
     "Consumer",
     "Edge",
     "EventType",
+    "FeedbackSummary",
+    "FeedbackThread",
     "GraphEngine",
     "GroupStatus",
     "Hit",
     "Index",
+    "Judgement",
+    "Memory",
     "NewKey",
     "Node",
     "Page",
@@ -87,6 +92,7 @@ __all__ = [
     "ShortestPaths",
     "Suggestions",
     "Tenant",
+    "Trail",
     "Transaction",
     "Traversal",
     "Vector",
@@ -116,8 +122,12 @@ _MODULES = {
     "Community": "_analytics_results",
     "Consumer": "_change_results",
     "EventType": "_change_results",
+    "FeedbackSummary": "_memory_results",
+    "FeedbackThread": "_memory_results",
     "GraphEngine": "_engine",
     "GroupStatus": "_cluster_results",
+    "Judgement": "_memory_results",
+    "Memory": "_memory_results",
     "NewKey": "_access_results",
     "Page": "_provenance_results",
     "PageRank": "_analytics_results",
@@ -137,6 +147,7 @@ _MODULES = {
     "Suggestions": "_attention_results",
     "Caller": "_access_results",
     "Tenant": "_access_results",
+    "Trail": "_memory_results",
     "Transaction": "_engine",
     "Vector": "values",
     "Verification": "_cluster_results",

@@ -204,6 +204,8 @@ class AsyncGraphEngine(_AsyncGraph):
         self.analytics = _groups.AsyncAnalytics(self._scope, self._run)
         self.search = _groups.AsyncSearch(self._scope, self._run)
         self.logging = _groups.AsyncLogging(self._scope, self._run)
+        self.memory = _groups.AsyncMemories(self._scope, self._run)
+        self.feedback = _groups.AsyncFeedback(self._scope, self._run)
 
     changes = _following(change_calls.changes)
     poll_changes = _method(change_calls.poll_changes)

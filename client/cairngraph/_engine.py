@@ -188,6 +188,8 @@ class GraphEngine(_Graph):
         self.analytics = _groups.Analytics(self._scope, self._run)
         self.search = _groups.Search(self._scope, self._run)
         self.logging = _groups.Logging(self._scope, self._run)
+        self.memory = _groups.Memories(self._scope, self._run)
+        self.feedback = _groups.Feedback(self._scope, self._run)
         routers.current.locate()  # so that a directory that cannot be served is reported here
 
     changes = _following(change_calls.changes)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec
 
-from cairngraph._calls import provenance, records, search, writes
+from cairngraph._calls import feedback, memory, provenance, records, search, writes
 from cairngraph._calls.effects import Result, Steps, present_as
 from cairngraph._calls.scope import Scope
 
@@ -126,3 +126,35 @@ class AsyncLogging(_Group):
     """`engine.logging`. What agents report."""
 
     agent_error = _async(provenance.agent_error)
+
+
+class Memories(_Group):
+    """`engine.memory`. An entity's trail, and past decisions."""
+
+    history = _blocking(memory.history)
+    search = _blocking(memory.search)
+
+
+class AsyncMemories(_Group):
+    """`engine.memory`. An entity's trail, and past decisions."""
+
+    history = _async(memory.history)
+    search = _async(memory.search)
+
+
+class Feedback(_Group):
+    """`engine.feedback`. Threads of judgements on a node, an edge or an advice."""
+
+    open = _blocking(feedback.open_thread)
+    record = _blocking(feedback.record)
+    resolve = _blocking(feedback.resolve)
+    summary = _blocking(feedback.summary)
+
+
+class AsyncFeedback(_Group):
+    """`engine.feedback`. Threads of judgements on a node, an edge or an advice."""
+
+    open = _async(feedback.open_thread)
+    record = _async(feedback.record)
+    resolve = _async(feedback.resolve)
+    summary = _async(feedback.summary)

@@ -125,6 +125,10 @@ HTTP_MAX_CONNECTIONS: Final = 8192  # on one router
 GATHERED_MAX_BYTES: Final = 64 * _MIB  # read for one answer that is not sent as it is made
 HTTP_IDLE_SECONDS: Final = 75  # for a request to arrive, or for a reader to take more of an answer
 
+# MCP tools, whose results go into a model's context.
+MCP_PAGE_MAX_ITEMS: Final = 200
+MCP_RESULT_MAX_BYTES: Final = 64 * 1024
+
 # One router, one tenant and one cluster.
 ROUTER_MAX_CALLS: Final = 4096  # in flight at once
 ROUTER_MAX_BYTES: Final = 128 * _MIB  # of their requests

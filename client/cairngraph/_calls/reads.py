@@ -46,7 +46,12 @@ def get_edge(
 
 
 def find_nodes(
-    scope: Scope, filters: Filters, limit: int | None, as_of: AsOf, timeout_seconds: float | None
+    scope: Scope,
+    filters: Filters,
+    limit: int | None,
+    as_of: AsOf,
+    timeout_seconds: float | None,
+    after_id: str | None = None,
 ) -> Steps[list[Node]]:
     call = Call()
     request = call.find_nodes
@@ -54,6 +59,8 @@ def find_nodes(
     fill_filter(filters, request.filter)
     if limit is not None:
         request.limit = arguments.whole_number(limit, "limit")
+    if after_id is not None:
+        request.after_id = arguments.text(after_id, "after_id")
     replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
     return [Node(node) for reply in replies for node in reply.find_nodes.nodes]
 

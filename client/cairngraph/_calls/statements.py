@@ -40,6 +40,7 @@ def query(
     *,
     filters: Filters = None,
     limit: int | None = None,
+    after_id: str | None = None,
     as_of: AsOf = None,
     read_only: bool = False,
     optimize: bool = True,
@@ -51,15 +52,15 @@ def query(
     """Run a Cypher statement, in which `$name` stands for `params[name]`, and return its rows.
 
     Without a statement, find the nodes that `filters` admits, in order of id and up to `limit`.
-    They are the result's `nodes`.
+    They are the result's `nodes`. The last id of one page, as `after_id`, gives the next.
     """
     if statement is None:
         if params is not None:
             raise InvalidArgument("params needs a statement", field="statement")
-        nodes = yield from reads.find_nodes(scope, filters, limit, as_of, timeout_seconds)
+        nodes = yield from reads.find_nodes(scope, filters, limit, as_of, timeout_seconds, after_id)
         return QueryResult(["node"], [{"node": node} for node in nodes])
-    if filters is not None or limit is not None:
-        field = "limit" if filters is None else "filters"
+    if filters is not None or limit is not None or after_id is not None:
+        field = "filters" if filters is not None else "after_id" if limit is None else "limit"
         raise InvalidArgument(f"give a statement or {field}=, not both", field=field)
     call = _call(statement, params, as_of, read_only, optimize, memory_limit_bytes)
     delivery = _delivery(scope, call, agent_metadata, request_id, timeout_seconds)

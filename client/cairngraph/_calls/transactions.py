@@ -98,6 +98,20 @@ def transact(
     timeout_seconds: float | None,
 ) -> Steps[Any]:
     """Run `function` in a transaction, and again after each conflict until the time is up."""
+
+    def invoke(inner: Scope) -> Steps[Any]:
+        return (yield Invoke(functools.partial(function, inner)))
+
+    return transact_steps(scope, invoke, agent_metadata, timeout_seconds)
+
+
+def transact_steps(
+    scope: Scope,
+    function: Callable[[Scope], Steps[Any]],
+    agent_metadata: Mapping[str, Any] | None,
+    timeout_seconds: float | None,
+) -> Steps[Any]:
+    """As `transact`, for a call that is made of other calls."""
     deadline = time.monotonic() + scope.timeout(timeout_seconds)
     for conflicts in itertools.count():
         inner = yield from begin(scope, agent_metadata, timeout_seconds)
@@ -117,9 +131,9 @@ def state_of(scope: Scope) -> TransactionState:
     return scope.transaction
 
 
-def _run_once(scope: Scope, function: Callable[[Scope], Any]) -> Steps[Any]:
+def _run_once(scope: Scope, function: Callable[[Scope], Steps[Any]]) -> Steps[Any]:
     try:
-        result = yield Invoke(functools.partial(function, scope))
+        result = yield from function(scope)
     except Exception:
         yield from leave(scope, failed=True)
         raise

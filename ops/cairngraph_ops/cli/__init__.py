@@ -18,6 +18,7 @@ from cairngraph_ops.cli import access, backups, cluster, servers
 from cairngraph_ops.cli.demo import demo
 from cairngraph_ops.cli.exporting import export
 from cairngraph_ops.cli.importing import import_files
+from cairngraph_ops.cli.mcp import mcp
 from cairngraph_ops.cli.query import query
 from cairngraph_ops.cli.retrieval import retrieval
 
@@ -30,6 +31,7 @@ app.command("import")(import_files)
 app.command()(export)
 app.command()(query)
 app.command()(retrieval)
+app.command()(mcp)
 app.command()(backups.backup)
 app.command()(backups.restore)
 app.command()(chaos)

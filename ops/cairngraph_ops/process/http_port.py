@@ -27,6 +27,7 @@ from cairngraph_ops.process.http_connections import Connections
 from cairngraph_ops.process.probes import PATHS, Probes
 from cairngraph_ops.wiring import Service
 from cairngraph_router.http_front import meters  # noqa: F401  # exported from the start
+from cairngraph_router.mcp_front import meters as mcp_meters  # noqa: F401
 from cairngraph_router.router import Router
 
 _log = logging.getLogger(__name__)

@@ -31,7 +31,7 @@ class Mount:
     is_public: bool = False
 
 
-MOUNTS: Final[tuple[Mount, ...]] = ()
+MOUNTS: Final[tuple[Mount, ...]] = (Mount("mcp", ("/mcp",), "cairngraph_router.mcp_front.http"),)
 
 
 def mount_at(segments: Sequence[str]) -> Mount | None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Final
@@ -11,18 +11,15 @@ from cairngraph.errors import InvalidArgument
 from cairngraph.limits import ENTITY_MAX_BYTES, ID_MAX_BYTES
 from cairngraph.v1.retrieval_service_pb2 import Document
 from cairngraph.values import map_to_proto
-from cairngraph_core.formats import tagged
+from cairngraph_core.formats.documents import LINES_SUFFIXES, from_line, markdown_title
 from cairngraph_ops.importer.records import read_records
 from cairngraph_ops.importer.text import read_blocks
 
-_LINES_SUFFIXES: Final = (".jsonl", ".ndjson")
 _MARKDOWN_SUFFIXES: Final = (".md", ".markdown", ".mdx")
 _TEXT_SUFFIXES: Final = (".txt", ".text", ".rst", *_MARKDOWN_SUFFIXES)
 _TABLE_SUFFIXES: Final = (".csv", ".tsv", ".parquet")
 _JSON_START: Final = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
-_FRONT_MATTER: Final = re.compile(r"---[ \t]*\n((?:[\w-]+:.*\n)(?:.*\n){0,200}?)---[ \t]*(?:\n|$)")
-_STATED_TITLE: Final = re.compile(r"^title:(.*)$", re.MULTILINE | re.IGNORECASE)
-_HEADING: Final = re.compile(r"\s*(?:#[ \t]+(.+)|(.+)\n=+[ \t]*(?:\n|$))")
+_OTHER_KEY: Final = " (or name another with --id-column)"
 _RECORD_OVERHEAD_BYTES: Final = 1024
 _TOO_LARGE: Final = f"a document takes at most {ENTITY_MAX_BYTES >> 20} MiB: split it"
 
@@ -50,7 +47,7 @@ def find_files(path: Path) -> tuple[list[File], int]:
     for folder, inner_folders, names in os.walk(path, onerror=_raise):
         inner_folders[:] = sorted(name for name in inner_folders if not name.startswith("."))
         for file in (Path(folder, name) for name in sorted(names) if not name.startswith(".")):
-            if _suffix(file) in (*_TEXT_SUFFIXES, *_LINES_SUFFIXES) and file.is_file():
+            if _suffix(file) in (*_TEXT_SUFFIXES, *LINES_SUFFIXES) and file.is_file():
                 files.append(File(file, file.relative_to(path).as_posix()))
             else:
                 others += 1
@@ -63,7 +60,7 @@ def read_entries(file: File, encoding: str, id_key: str | None) -> Iterator[Entr
     suffix = _suffix(file.path)
     if suffix in _TABLE_SUFFIXES:
         raise InvalidArgument(f"{file.path} is a table: use --nodes, or save it as JSON Lines")
-    if suffix in (*_LINES_SUFFIXES, ".json") or (
+    if suffix in (*LINES_SUFFIXES, ".json") or (
         suffix not in _TEXT_SUFFIXES and _JSON_START.match(next(read_blocks(file.path, encoding)))
     ):
         return _read_lines(file.path, encoding, id_key)
@@ -90,40 +87,9 @@ def _read_lines(path: Path, encoding: str, id_key: str | None) -> Iterator[Entry
                 )
             if text:
                 try:
-                    yield Entry(place, _checked(_document_of(text.decode(), id_key)))
+                    yield Entry(place, _checked(from_line(text.decode(), id_key, _OTHER_KEY)))
                 except (ValueError, InvalidArgument) as error:
                     yield Entry(place, {}, str(error))
-
-
-def _document_of(line: str, id_key: str | None) -> dict[str, Any]:
-    try:
-        entries = tagged.loads(line)
-    except ValueError as error:
-        raise ValueError(f"this is not a line of JSON: {error}") from None
-    if type(entries) is not dict:
-        raise ValueError("each line must be one JSON object, between { and }")
-    document_id = _take(entries, [id_key] if id_key else ["id", "_id"])
-    if type(document_id) not in (str, int):
-        wanted = repr(id_key) if id_key else "'id' or '_id' (or name another with --id-column)"
-        raise ValueError(f"a document needs a string or an integer under the key {wanted}")
-    title, text = _take(entries, ["title"]), _take(entries, ["text"])
-    if not isinstance(text, str):
-        raise ValueError("a document needs a string under the key 'text'")
-    if type(title) not in (str, int, float, type(None)):
-        raise ValueError("a document's title must be a string")
-    if type(entries.get("properties")) is dict:
-        entries |= entries.pop("properties")
-    if "title" in entries or "text" in entries:
-        raise ValueError("a document has one title and one text, and neither under 'properties'")
-    title = "" if title is None else str(title)
-    return {"id": str(document_id), "title": title, "text": text, "properties": entries}
-
-
-def _take(entries: dict[str, Any], names: Sequence[str]) -> object:
-    """Remove and return the value under the first of `names` that is a key, in any case."""
-    keys = {key.strip().casefold(): key for key in entries} | {key: key for key in entries}
-    key = next((keys[name] for name in names if name in keys), None)
-    return None if key is None else entries.pop(key)
 
 
 def _read_text(file: File, encoding: str) -> Entry:
@@ -135,22 +101,12 @@ def _read_text(file: File, encoding: str) -> Entry:
         return Entry(place, {}, "this is not text: save it as text or Markdown")
     text, title = content.decode().replace("\r\n", "\n").replace("\r", "\n"), ""
     if _suffix(file.path) in _MARKDOWN_SUFFIXES:
-        title = _markdown_title(text)
+        title = markdown_title(text)
     title = title or Path(file.path.name.removesuffix(".gz")).stem.replace("_", " ")
     try:
         return Entry(place, _checked({"id": file.name, "title": title, "text": text}))
     except ValueError as error:
         return Entry(place, {}, str(error))
-
-
-def _markdown_title(text: str) -> str:
-    """Return the title in its front matter, or else the heading that it opens with."""
-    if front := _FRONT_MATTER.match(text):
-        if stated := _STATED_TITLE.search(front[1]):
-            return stated[1].strip().strip("\"'")
-        text = text[front.end() :]
-    heading = _HEADING.match(text.lstrip())
-    return re.sub(r"\s#+$", "", (heading[1] or heading[2]).strip()).strip() if heading else ""
 
 
 def _checked(document: dict[str, Any]) -> dict[str, Any]:
