@@ -11,6 +11,7 @@ from cairngraph_ops.bench.workload import Workload
 
 _STARTERS: Final = 64
 _IDLE_SECONDS: Final = 10
+_CPU_COUNTER: Final = "cairngraph_process_cpu_seconds_total"
 _CPU_TICK_SECONDS: Final = 0.01
 _TIMERS_TIMED: Final = 20
 _SHORT_SLA_SECONDS: Final = 0.25
@@ -34,9 +35,9 @@ def open_timers(system: Timekeeper, count: int) -> None:
 
 def idle(system: Timekeeper, workload: Workload, ours: Sample | None) -> Iterator[Sample]:
     while True:
-        before, started = system.read_metric("process_cpu_seconds_total"), time.perf_counter()
+        before, started = system.read_metric(_CPU_COUNTER), time.perf_counter()
         time.sleep(_IDLE_SECONDS)
-        used = system.read_metric("process_cpu_seconds_total") - before
+        used = system.read_metric(_CPU_COUNTER) - before
         yield Sample(100 * max(used, _CPU_TICK_SECONDS) / (time.perf_counter() - started))
 
 
