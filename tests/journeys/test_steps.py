@@ -6,6 +6,7 @@ import pytest
 
 from cairngraph import errors
 from cairngraph.journey import JourneyEngine, StageSpec, StepContract, Transition
+from cairngraph.values import Vector
 from cairngraph_router.journeys import contracts
 from harness import eventually
 
@@ -145,6 +146,13 @@ def test_a_schema_can_name_its_parts_and_nan_is_not_a_number(je):
     begin(je, one_step(output_schema=schema, retries=1))
     assert "nan is not" in je.complete_step(je.claim_step(), {"pattern": float("nan")}).problem
     assert je.complete_step(je.claim_step(), {"pattern": 0.5, "patternProperties": 1}).accepted
+
+
+def test_a_vector_is_an_array(je):
+    three = {"type": "array", "items": {"type": "number"}, "minItems": 3}
+    begin(je, one_step(output_schema={"properties": {"embedding": three}}, retries=1))
+    assert "too short" in je.complete_step(je.claim_step(), {"embedding": Vector([1, 2])}).problem
+    assert je.complete_step(je.claim_step(), {"embedding": Vector([1, 2, 3])}).accepted
 
 
 def test_an_event_of_ones_own_is_marked_in_the_graph(je, graph):

@@ -14,7 +14,7 @@ from typing import Any, Final
 from cairngraph.errors import CairnGraphError, InvalidArgument
 from cairngraph.limits import SCHEMA_MAX_SECONDS
 from cairngraph.v1.journey_definition_pb2 import JourneyDefinition
-from cairngraph.values import Properties, map_from_proto
+from cairngraph.values import Properties, Vector, map_from_proto
 from cairngraph_core.cypher.values.patterns import matches
 from cairngraph_core.host import Host
 from cairngraph_core.model.records import encode
@@ -121,8 +121,11 @@ def _validator_class() -> Any:
             yield ValidationError(f"{value!r:.80} does not match {wanted!r}")
 
     def unique_items(_validator: Any, wanted: bool, value: Any, _schema: Any) -> Iterator[Any]:
-        if wanted and isinstance(value, list) and len(set(map(_identity, value))) < len(value):
+        if wanted and is_array(None, value) and len(set(map(_identity, value))) < len(value):
             yield ValidationError("the list has an item twice")
+
+    def is_array(_checker: Any, value: Any) -> bool:
+        return isinstance(value, list | Vector)
 
     def is_number(_checker: Any, value: Any) -> bool:  # NaN would pass any minimum and maximum
         return type(value) is int or (type(value) is float and math.isfinite(value))
@@ -138,7 +141,7 @@ def _validator_class() -> Any:
     own = validators.extend(  # type: ignore[no-untyped-call]
         Stock,
         {name: _timed(keyword) for name, keyword in keywords.items()},
-        type_checker=Stock.TYPE_CHECKER.redefine("number", is_number),
+        type_checker=Stock.TYPE_CHECKER.redefine_many({"array": is_array, "number": is_number}),
     )
     stock_evolve, own.evolve = own.evolve, evolve
     return own
