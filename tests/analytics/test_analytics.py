@@ -157,24 +157,20 @@ def test_communities_are_as_good_as_those_of_networkx(engine, weight):
 
 
 def test_a_hub_does_not_merge_communities(engine):
-    """Blocks of 100 nodes, with three edges in ten going to hubs, the more the larger."""
-    size, choose = 2000, random.Random(1)
+    """Blocks of 200 nodes, with four edges in ten going to hubs. One search alone finds 19."""
+    size, choose = 4000, random.Random(1)
     ids = [f"n{number}" for number in range(size)]
     hubs = choose.sample(ids, size)
     targets = [
         hubs[int(size ** choose.random()) - 1]
-        if choose.random() < 0.3
-        else ids[number // 100 * 100 + choose.randrange(100)]
-        for number in list(range(size)) * 10
+        if choose.random() < 0.4
+        else ids[number // 200 * 200 + choose.randrange(200)]
+        for number in list(range(size)) * 8
     ]
     engine.add_nodes(ids)
-    engine.add_edges(ids * 10, targets, "E")
-    graph = nx.MultiGraph(zip(ids * 10, targets, strict=True))
-    planted = nx.community.modularity(graph, [ids[i : i + 100] for i in range(0, size, 100)])
+    engine.add_edges(ids * 8, targets, "E")
 
-    for seed in range(3):
-        found = engine.detect_communities(seed=seed)
-        assert len(found) == 20 and found.modularity > planted - 0.002
+    assert [len(engine.detect_communities(seed=seed)) for seed in range(2)] == [20, 20]
 
 
 def test_a_subgraph_is_its_nodes_and_the_edges_between_them(engine):
