@@ -34,7 +34,7 @@ _RENEW_EVERY_SECONDS: Final = 3
 _PASSES_MAX: Final = 4  # at once, on one router
 _IDS_PER_SCAN: Final = 4096
 _DOCUMENTS_PER_STEP: Final = 32
-_REPAIRS_MAX: Final = 10_000  # waiting; the rest are left until a search meets them
+_REPAIRS_MAX: Final = 10_000  # waiting; the rest are left to a pass
 
 
 class _Superseded(Exception):
@@ -53,6 +53,7 @@ class Keeper:
         self._router_id = ""
         self._passing: dict[str, asyncio.Task[None]] = {}  # by tenant
         self._repairs: dict[tuple[str, str], None] = {}  # tenants and document ids
+        self._overrun: set[str] = set()  # the tenants of the repairs that there was no room for
         self._is_repairing = False
         self._in_hand: Counter[tuple[str, str]] = Counter()
 
@@ -103,13 +104,18 @@ class Keeper:
     def repair(self, tenant: str, document_ids: Iterable[str]) -> None:
         keys = ((tenant, i) for i in document_ids if (tenant, i) not in self._in_hand)
         self._repairs |= dict.fromkeys(islice(keys, _REPAIRS_MAX - len(self._repairs)))
+        if next(keys, None):
+            self._overrun.add(tenant)
         if self._repairs and not self._is_repairing:
             self._is_repairing = True
             self._tasks.spawn(self._make_repairs())
 
     async def _make_repairs(self) -> None:
         try:
-            while self._repairs:
+            while self._repairs or self._overrun:
+                if self._overrun:
+                    await self._leave_to_pass(self._overrun.pop())
+                    continue
                 tenant, _ = next(iter(self._repairs))
                 ids = [
                     i for owner, i in islice(self._repairs, _DOCUMENTS_PER_STEP) if owner == tenant
@@ -120,10 +126,15 @@ class Keeper:
                     for space in (await read_settings(self._backend, tenant)).spaces:
                         await self._chunks.update(tenant, space, ids, known_only=True)
                 except CairnGraphError:
-                    with suppress(CairnGraphError):
-                        await self.ask_for_pass(tenant)
+                    await self._leave_to_pass(tenant)
         finally:
             self._is_repairing = False
+
+    async def _leave_to_pass(self, tenant: str) -> None:
+        """A pass embeds every `Document`, so a tenant that has embedded none gets no pass."""
+        with suppress(CairnGraphError):
+            if (await read_settings(self._backend, tenant)).active:
+                await self.ask_for_pass(tenant)
 
     async def _try_pass(self, tenant: str) -> None:
         self._router_id = self._router_id or self._random.randbytes(8).hex()
