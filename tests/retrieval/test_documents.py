@@ -63,6 +63,24 @@ def test_every_search_by_vector_finds_documents_under_any_of_their_labels(engine
     check(["twin", "town"])
 
 
+def test_a_vector_of_another_size_does_not_count_against_a_node(engine):
+    engine.add_documents(DOCUMENTS)
+    engine.add_node("plain", ["Note"], {"text": "zeppelin"})
+    engine.add_node("placed", ["Note"], {"text": "zeppelin"}, embedding=[1, 0])
+    hits = engine.hybrid_search("zeppelin", k=2, mode="hybrid")
+    assert [(hit.node_id, hit.score) for hit in hits] == [("placed", 1), ("plain", 1)]
+
+
+def test_a_blank_document_is_near_nothing(engine):
+    engine.add_documents([DOCUMENTS[2], {"id": "blank", "text": " "}])
+    assert ids(engine.hybrid_search("automobile", mode="vector")) == ["town"]
+
+
+def test_a_long_gap_between_words_is_read_once():
+    """Read again from each of its places, it would stop the router for hours."""
+    assert set(names.find_names("Alpha" + " " * 1_000_000 + ".Beta")) == {"alpha", "beta"}
+
+
 def test_links_do_not_depend_on_order_or_batches(engine, server, tenant):
     engine.add_documents(DOCUMENTS[:4])
     assert links(engine) == [

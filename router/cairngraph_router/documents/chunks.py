@@ -102,7 +102,10 @@ class Chunks:
             embeddings: list[Vector | None] = []
             if texts := [text for change in changes for _, text in change.new]:
                 vectors = await (await space.embedder(self._embedders)).embed(texts)
-                embeddings = [Vector(row) if row.any() else None for row in vectors]
+                embeddings = [
+                    Vector(row) if text and row.any() else None  # a blank means nothing
+                    for text, row in zip(texts, vectors, strict=True)
+                ]
             apply = partial(_apply, space, changes, embeddings)
             await self._committer.run_own(graph_beside(tenant), apply)
 

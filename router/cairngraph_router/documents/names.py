@@ -32,7 +32,7 @@ _PARTICLES: Final = frozenset(
 )
 _WORD: Final = re.compile(r"[^\W_]+")
 _ACCENT: Final = re.compile("[\u0300-\u036f]")
-_INSIDE_NAME: Final = re.compile("[ \t\xa0]*-?[ \t\xa0]*|['\u2019]| & ")
+_INSIDE_NAME: Final = re.compile("[ \t\xa0]*(?:-[ \t\xa0]*)?|['\u2019]| & ")
 _SENTENCE_END: Final = re.compile(r"[.!?:\n]")
 _QUALIFIER: Final = re.compile(r"\s\([^()]*\)\s*$")
 _IDENTIFIER: Final = re.compile(r"\b[A-Z]{2,10}(?:-\d{2,10}){1,3}\b")

@@ -13,7 +13,7 @@ from cairngraph.v1.search_service_pb2 import (
     SEARCH_MODE_VECTOR,
     SearchMode,
 )
-from cairngraph_core.model.embeddings import EMBEDDING, QUERY, Floats
+from cairngraph_core.model.embeddings import QUERY, Floats
 from cairngraph_core.model.filters import AllOf, compile_filter
 from cairngraph_core.tasks import gather
 from cairngraph_router.documents import links, names
@@ -133,12 +133,7 @@ class _Search:
         by_meaning, unembedded = stretch(meaning), set[str]()
         doubtful = [i for i, _ in words[: self.k] if i not in by_meaning] if meaning else []
         async for nodes in self.transaction.stream(self.transaction.buffer.nodes, doubtful):
-            has_chunks = self.shelf.settings.active is not None
-            unembedded.update(
-                node.id
-                for node in nodes
-                if EMBEDDING not in node.record.properties and not (has_chunks and content_of(node))
-            )
+            unembedded.update(x.id for x in nodes if self.meaning and not self.meaning.can_rank(x))
         return fuse(by_words, by_meaning, unembedded)
 
     async def _by_graph(self, scores: dict[str, float]) -> list[Found]:

@@ -5,10 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from cairngraph.errors import InvalidArgument
+from cairngraph.values import Vector
 from cairngraph_core.model.embeddings import DOCUMENT, EMBEDDING, QUERY, Floats, spaces_in
+from cairngraph_core.model.records import NodeRecord
+from cairngraph_router.documents.content import content_of
 from cairngraph_router.documents.nearest import Shelf
 from cairngraph_router.documents.settings import tenant_embedder
 from cairngraph_router.router import Router
+from cairngraph_router.routing.entities import Version
 from cairngraph_router.routing.snapshot import Ranking
 from cairngraph_router.search.fusion import ranked
 from cairngraph_router.search.ranking import Among, by_vector, by_vectors
@@ -65,6 +69,13 @@ class Meaning:
                 field=QUERY,
             )
         return None
+
+    def can_rank(self, node: Version[NodeRecord]) -> bool:
+        """Return whether the node has a vector of the query's size."""
+        own = node.record.properties.get(EMBEDDING)
+        if isinstance(own, Vector | list) and len(own) == len(self.query):
+            return True
+        return self.shelf.fits(self.query) and content_of(node) is not None
 
     async def rank(self, k: int, among: Among, most: int = 0) -> Ranking:
         """Return the best `k` if there are so many, and up to `most` if they are at hand."""
