@@ -333,13 +333,13 @@ def test_the_event_bus(server):
         emitter = CDCEmitter(engine, bus, tenant_id="acme")
         async with bus.subscribe(tenant_id="acme") as queue:
             engine.add_nodes(["instance", "advice"])
-            engine.add_edge("instance", "advice", "AI_ADVISED", {"confidence": 0.91})
+            engine.add_edge("instance", "advice", "SUGGESTS", {"confidence": 0.91})
             while True:
                 event = await queue.get()
                 if event.event_type == EventType.EDGE_ADDED:
                     break
             assert queue.empty()
-        assert (event.data.get("edge_type"), event.tenant_id) == ("AI_ADVISED", "acme")
+        assert (event.data.get("edge_type"), event.tenant_id) == ("SUGGESTS", "acme")
         assert event.data["properties"] == {"confidence": 0.91}
         emitter.close()
         with pytest.raises(errors.FailedPrecondition, match="acme"):
