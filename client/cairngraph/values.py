@@ -181,7 +181,11 @@ def _decode(message: value_pb2.Value, depth_left: int) -> Value:
         scalar: Value = content
         return scalar
     if kind == "vector_value":
-        return Vector.from_bytes(content.float32_le)
+        if not content.components:
+            return Vector.from_bytes(content.float32_le)
+        if content.float32_le:
+            raise InvalidArgument("a vector has `float32_le` or `components`, not both")
+        return Vector(content.components)
     if cls := _TEMPORAL_CLASSES.get(kind):
         return cls(*[getattr(content, name) for name in cls.__slots__])
     if not depth_left:

@@ -34,7 +34,7 @@ from cairngraph.v1 import provenance_service_pb2 as provenance
 from cairngraph.v1 import retrieval_service_pb2 as retrieval
 from cairngraph.v1 import search_service_pb2 as search
 from cairngraph.v1.graph_pb2 import Filter, LabelSet, VectorColumn
-from cairngraph.v1.value_pb2 import Value
+from cairngraph.v1.value_pb2 import Value, Vector
 
 from . import wire
 
@@ -146,6 +146,7 @@ def of_journeys(name, stage="plain", admin=OK, parts=None, **fields):
 
 ONE_STAGE = '{"journey_type": "other", "stages": [{"name": "only"}]}'
 TO_VAULT = {"source_ids": ["door"], "target_ids": ["vault"], "edge_types": ["LINK"]}
+AT_VAULT = Vector(components=[1, 0])
 NEAR_VAULT = VectorColumn(dimension=2, float32_le=struct.pack("<2f", 1, 0))
 AS_RANK = analytics.WriteBack(property="rank")
 READING = [access.Permission(name="node:read")]
@@ -179,10 +180,10 @@ TABLE = {
 
     "SearchText": Row(search.SearchTextRequest(text="classifying public"), OK, OK),
     "HybridSearch": Row(
-        search.HybridSearchRequest(text="public", query_embedding=NEAR_VAULT), OK, OK
+        search.HybridSearchRequest(text="public", query_embedding=AT_VAULT), OK, OK
     ),
     "GraphGuidedSearch": Row(
-        search.GraphGuidedSearchRequest(seed_node_id="vault", query_embedding=NEAR_VAULT),
+        search.GraphGuidedSearchRequest(seed_node_id="vault", query_embedding=AT_VAULT),
         OK, NotFound,
     ),
     "CreateVectorIndex": Row(
@@ -199,7 +200,7 @@ TABLE = {
     "BetweennessCentrality": Row(analytics.BetweennessCentralityRequest(), OK, OK),
     "ConnectedComponents": Row(analytics.ConnectedComponentsRequest(), OK, OK),
     "ShortestPaths": Row(analytics.ShortestPathsRequest(source_id="vault"), OK, NotFound),
-    "Attend": Row(attention.AttendRequest(query_embedding=NEAR_VAULT), OK, OK),
+    "Attend": Row(attention.AttendRequest(query_embedding=AT_VAULT), OK, OK),
     "RecordInference": Row(attention.RecordInferenceRequest(), Denied, Denied),
     "ProfileCollection": Row(attention.ProfileCollectionRequest(), OK, OK),
 
@@ -251,7 +252,7 @@ TABLE = {
 
     "StreamChanges": Row(changes.StreamChangesRequest(), Denied, OK, parts=1),
     "PollChanges": Row(changes.PollChangesRequest(), Denied, OK),
-    "CreateConsumer": Row(changes.CreateConsumerRequest(name="c", exist_ok=True), Denied, OK),
+    "CreateConsumer": Row(changes.CreateConsumerRequest(name="c", if_not_exists=True), Denied, OK),
     "AcknowledgeChanges": Row(for_the_admins_consumer, Denied, NotFound),
     "ListConsumers": Row(beside_a_secret_consumer, Denied, OK),
     "DeleteConsumer": Row(of_the_admins_consumer, Denied, NotFound),

@@ -54,7 +54,6 @@ def attend(
     _fill_collection(request, label, filters, edge_type)
     if query_embedding is not None:
         vector = arguments.vector(query_embedding, "query_embedding")
-        request.query_embedding.dimension = len(vector)
         request.query_embedding.float32_le = vector.float32_le
     if weight is not None:
         request.weight_property = arguments.text(weight, "weight")

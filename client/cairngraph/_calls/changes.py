@@ -138,7 +138,7 @@ def create_consumer(
             name=arguments.text(name, "name"),
             start=_start(cursor, from_start, after),
             filter=_filter(event_types, labels, edge_types),
-            exist_ok=bool(exist_ok),
+            if_not_exists=bool(exist_ok),
         )
     )
     options = call.create_consumer.options

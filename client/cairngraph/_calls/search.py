@@ -12,7 +12,7 @@ from cairngraph._calls.scope import Scope
 from cairngraph._provenance_results import Record, node_record
 from cairngraph._results import Hit
 from cairngraph.v1 import search_service_pb2 as pb
-from cairngraph.v1.graph_pb2 import VectorColumn
+from cairngraph.v1 import value_pb2
 from cairngraph.v1.session_service_pb2 import Call
 
 Mode: TypeAlias = Literal["vector", "text", "hybrid", "graph"]
@@ -153,7 +153,6 @@ def _fill(request: _Request, text: str, labels: Names, filters: Filters, ids_onl
     request.ids_only = bool(ids_only)
 
 
-def _fill_embedding(embedding: Numbers | None, column: VectorColumn) -> None:
+def _fill_embedding(embedding: Numbers | None, message: value_pb2.Vector) -> None:
     if embedding is not None:
-        vector = arguments.vector(embedding, "query_embedding")
-        column.dimension, column.float32_le = len(vector), vector.float32_le
+        message.float32_le = arguments.vector(embedding, "query_embedding").float32_le

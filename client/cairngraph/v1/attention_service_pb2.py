@@ -29,39 +29,40 @@ from cairngraph.v1 import search_service_pb2 as cairngraph_dot_v1_dot_search__se
 from cairngraph.v1 import value_pb2 as cairngraph_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%cairngraph/v1/attention_service.proto\x12\rcairngraph.v1\x1a\x19\x63\x61irngraph/v1/graph.proto\x1a!cairngraph/v1/graph_service.proto\x1a\x1b\x63\x61irngraph/v1/options.proto\x1a\"cairngraph/v1/search_service.proto\x1a\x19\x63\x61irngraph/v1/value.proto\"\xfd\x02\n\rAttendRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x34\n\x0fquery_embedding\x18\x02 \x01(\x0b\x32\x1b.cairngraph.v1.VectorColumn\x12\x0e\n\x01k\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06labels\x18\x04 \x03(\t\x12%\n\x06\x66ilter\x18\x05 \x01(\x0b\x32\x15.cairngraph.v1.Filter\x12\x12\n\nedge_types\x18\x06 \x03(\t\x12\x17\n\x0fweight_property\x18\x07 \x01(\t\x12\x17\n\nresolution\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0b\x63ommunities\x18\t \x01(\rH\x02\x88\x01\x01\x12\x1d\n\x15max_staleness_seconds\x18\n \x01(\x01\x12\x10\n\x08ids_only\x18\x0b \x01(\x08\x12+\n\x07options\x18\x0c \x01(\x0b\x32\x1a.cairngraph.v1.ReadOptionsB\x04\n\x02_kB\r\n\x0b_resolutionB\x0e\n\x0c_communities\"h\n\x0e\x41ttendResponse\x12 \n\x04hits\x18\x01 \x03(\x0b\x32\x12.cairngraph.v1.Hit\x12#\n\x05\x66ocus\x18\x02 \x01(\x0b\x32\x14.cairngraph.v1.Focus\x12\x0f\n\x07warning\x18\x03 \x01(\t\"m\n\x05\x46ocus\x12\x13\n\x0b\x63ommunities\x18\x01 \x03(\r\x12\x12\n\nnode_count\x18\x02 \x01(\x04\x12\x13\n\x0b\x63\x65ntral_ids\x18\x03 \x03(\t\x12\x16\n\x0e\x63\x65ntral_scores\x18\x04 \x03(\x01\x12\x0e\n\x06\x63\x61\x63hed\x18\x05 \x01(\x08\"\xf1\x02\n\x16RecordInferenceRequest\x12\x10\n\x08question\x18\x01 \x01(\t\x12\x0e\n\x06\x61nswer\x18\x02 \x01(\t\x12\x17\n\nconfidence\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12)\n\x08\x65vidence\x18\x04 \x03(\x0b\x32\x17.cairngraph.v1.Evidence\x12I\n\nproperties\x18\x05 \x03(\x0b\x32\x35.cairngraph.v1.RecordInferenceRequest.PropertiesEntry\x12\x14\n\x07node_id\x18\x06 \x01(\tH\x01\x88\x01\x01\x12,\n\x07options\x18\x07 \x01(\x0b\x32\x1b.cairngraph.v1.WriteOptions\x1aG\n\x0fPropertiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.cairngraph.v1.Value:\x02\x38\x01\x42\r\n\x0b_confidenceB\n\n\x08_node_id\";\n\x08\x45vidence\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x13\n\x06weight\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\t\n\x07_weight\"<\n\x17RecordInferenceResponse\x12!\n\x04node\x18\x01 \x01(\x0b\x32\x13.cairngraph.v1.Node\"\x92\x01\n\x18ProfileCollectionRequest\x12\x0e\n\x06labels\x18\x01 \x03(\t\x12%\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x15.cairngraph.v1.Filter\x12\x12\n\nedge_types\x18\x03 \x03(\t\x12+\n\x07options\x18\x04 \x01(\x0b\x32\x1a.cairngraph.v1.ReadOptions\"\xb2\x02\n\x19ProfileCollectionResponse\x12\x12\n\nnode_count\x18\x01 \x01(\x04\x12\x0f\n\x07sampled\x18\x02 \x01(\r\x12\x12\n\ntext_share\x18\x03 \x01(\x01\x12\x17\n\x0f\x65mbedding_share\x18\x04 \x01(\x01\x12\x14\n\x0clinked_share\x18\x05 \x01(\x01\x12\x19\n\x11median_text_bytes\x18\x06 \x01(\x04\x12\x13\n\x0bmean_degree\x18\x07 \x01(\x01\x12\x17\n\x0f\x63ommunity_count\x18\x08 \x01(\x04\x12\x1f\n\x17largest_community_share\x18\t \x01(\x01\x12\x12\n\nmodularity\x18\n \x01(\x01\x12/\n\x0bsuggestions\x18\x0b \x01(\x0b\x32\x1a.cairngraph.v1.Suggestions\"\xe7\x01\n\x0bSuggestions\x12\x12\n\nchunk_size\x18\x01 \x01(\r\x12\x13\n\x0bretrieval_k\x18\x02 \x01(\r\x12\'\n\x04mode\x18\x03 \x01(\x0e\x32\x19.cairngraph.v1.SearchMode\x12\x0c\n\x04hops\x18\x04 \x01(\r\x12\x0e\n\x06\x61ttend\x18\x05 \x01(\x08\x12\x38\n\x07reasons\x18\x06 \x03(\x0b\x32\'.cairngraph.v1.Suggestions.ReasonsEntry\x1a.\n\x0cReasonsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32\xa5\x02\n\x10\x41ttentionService\x12G\n\x06\x41ttend\x12\x1c.cairngraph.v1.AttendRequest\x1a\x1d.cairngraph.v1.AttendResponse0\x01\x12`\n\x0fRecordInference\x12%.cairngraph.v1.RecordInferenceRequest\x1a&.cairngraph.v1.RecordInferenceResponse\x12\x66\n\x11ProfileCollection\x12\'.cairngraph.v1.ProfileCollectionRequest\x1a(.cairngraph.v1.ProfileCollectionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n%cairngraph/v1/attention_service.proto\x12\rcairngraph.v1\x1a\x19\x63\x61irngraph/v1/graph.proto\x1a!cairngraph/v1/graph_service.proto\x1a\x1b\x63\x61irngraph/v1/options.proto\x1a\"cairngraph/v1/search_service.proto\x1a\x19\x63\x61irngraph/v1/value.proto\"\xf7\x02\n\rAttendRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12.\n\x0fquery_embedding\x18\x02 \x01(\x0b\x32\x15.cairngraph.v1.Vector\x12\x0e\n\x01k\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06labels\x18\x04 \x03(\t\x12%\n\x06\x66ilter\x18\x05 \x01(\x0b\x32\x15.cairngraph.v1.Filter\x12\x12\n\nedge_types\x18\x06 \x03(\t\x12\x17\n\x0fweight_property\x18\x07 \x01(\t\x12\x17\n\nresolution\x18\x08 \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0b\x63ommunities\x18\t \x01(\rH\x02\x88\x01\x01\x12\x1d\n\x15max_staleness_seconds\x18\n \x01(\x01\x12\x10\n\x08ids_only\x18\x0b \x01(\x08\x12+\n\x07options\x18\x0c \x01(\x0b\x32\x1a.cairngraph.v1.ReadOptionsB\x04\n\x02_kB\r\n\x0b_resolutionB\x0e\n\x0c_communities\"h\n\x0e\x41ttendResponse\x12 \n\x04hits\x18\x01 \x03(\x0b\x32\x12.cairngraph.v1.Hit\x12#\n\x05\x66ocus\x18\x02 \x01(\x0b\x32\x14.cairngraph.v1.Focus\x12\x0f\n\x07warning\x18\x03 \x01(\t\"m\n\x05\x46ocus\x12\x13\n\x0b\x63ommunities\x18\x01 \x03(\r\x12\x12\n\nnode_count\x18\x02 \x01(\x04\x12\x13\n\x0b\x63\x65ntral_ids\x18\x03 \x03(\t\x12\x16\n\x0e\x63\x65ntral_scores\x18\x04 \x03(\x01\x12\x0e\n\x06\x63\x61\x63hed\x18\x05 \x01(\x08\"\xf1\x02\n\x16RecordInferenceRequest\x12\x10\n\x08question\x18\x01 \x01(\t\x12\x0e\n\x06\x61nswer\x18\x02 \x01(\t\x12\x17\n\nconfidence\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12)\n\x08\x65vidence\x18\x04 \x03(\x0b\x32\x17.cairngraph.v1.Evidence\x12I\n\nproperties\x18\x05 \x03(\x0b\x32\x35.cairngraph.v1.RecordInferenceRequest.PropertiesEntry\x12\x14\n\x07node_id\x18\x06 \x01(\tH\x01\x88\x01\x01\x12,\n\x07options\x18\x07 \x01(\x0b\x32\x1b.cairngraph.v1.WriteOptions\x1aG\n\x0fPropertiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.cairngraph.v1.Value:\x02\x38\x01\x42\r\n\x0b_confidenceB\n\n\x08_node_id\";\n\x08\x45vidence\x12\x0f\n\x07node_id\x18\x01 \x01(\t\x12\x13\n\x06weight\x18\x02 \x01(\x01H\x00\x88\x01\x01\x42\t\n\x07_weight\"<\n\x17RecordInferenceResponse\x12!\n\x04node\x18\x01 \x01(\x0b\x32\x13.cairngraph.v1.Node\"\x92\x01\n\x18ProfileCollectionRequest\x12\x0e\n\x06labels\x18\x01 \x03(\t\x12%\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x15.cairngraph.v1.Filter\x12\x12\n\nedge_types\x18\x03 \x03(\t\x12+\n\x07options\x18\x04 \x01(\x0b\x32\x1a.cairngraph.v1.ReadOptions\"\xb2\x02\n\x19ProfileCollectionResponse\x12\x12\n\nnode_count\x18\x01 \x01(\x04\x12\x0f\n\x07sampled\x18\x02 \x01(\r\x12\x12\n\ntext_share\x18\x03 \x01(\x01\x12\x17\n\x0f\x65mbedding_share\x18\x04 \x01(\x01\x12\x14\n\x0clinked_share\x18\x05 \x01(\x01\x12\x19\n\x11median_text_bytes\x18\x06 \x01(\x04\x12\x13\n\x0bmean_degree\x18\x07 \x01(\x01\x12\x17\n\x0f\x63ommunity_count\x18\x08 \x01(\x04\x12\x1f\n\x17largest_community_share\x18\t \x01(\x01\x12\x12\n\nmodularity\x18\n \x01(\x01\x12/\n\x0bsuggestions\x18\x0b \x01(\x0b\x32\x1a.cairngraph.v1.Suggestions\"\xe7\x01\n\x0bSuggestions\x12\x12\n\nchunk_size\x18\x01 \x01(\r\x12\x13\n\x0bretrieval_k\x18\x02 \x01(\r\x12\'\n\x04mode\x18\x03 \x01(\x0e\x32\x19.cairngraph.v1.SearchMode\x12\x0c\n\x04hops\x18\x04 \x01(\r\x12\x0e\n\x06\x61ttend\x18\x05 \x01(\x08\x12\x38\n\x07reasons\x18\x06 \x03(\x0b\x32\'.cairngraph.v1.Suggestions.ReasonsEntry\x1a.\n\x0cReasonsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x32\xa5\x02\n\x10\x41ttentionService\x12G\n\x06\x41ttend\x12\x1c.cairngraph.v1.AttendRequest\x1a\x1d.cairngraph.v1.AttendResponse0\x01\x12`\n\x0fRecordInference\x12%.cairngraph.v1.RecordInferenceRequest\x1a&.cairngraph.v1.RecordInferenceResponse\x12\x66\n\x11ProfileCollection\x12\'.cairngraph.v1.ProfileCollectionRequest\x1a(.cairngraph.v1.ProfileCollectionResponseB5B\x15\x41ttentionServiceProtoP\x01Z\x1a\x63\x61irngraph/v1;cairngraphv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cairngraph.v1.attention_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'B\025AttentionServiceProtoP\001Z\032cairngraph/v1;cairngraphv1'
   _globals['_RECORDINFERENCEREQUEST_PROPERTIESENTRY']._loaded_options = None
   _globals['_RECORDINFERENCEREQUEST_PROPERTIESENTRY']._serialized_options = b'8\001'
   _globals['_SUGGESTIONS_REASONSENTRY']._loaded_options = None
   _globals['_SUGGESTIONS_REASONSENTRY']._serialized_options = b'8\001'
   _globals['_ATTENDREQUEST']._serialized_start=211
-  _globals['_ATTENDREQUEST']._serialized_end=592
-  _globals['_ATTENDRESPONSE']._serialized_start=594
-  _globals['_ATTENDRESPONSE']._serialized_end=698
-  _globals['_FOCUS']._serialized_start=700
-  _globals['_FOCUS']._serialized_end=809
-  _globals['_RECORDINFERENCEREQUEST']._serialized_start=812
-  _globals['_RECORDINFERENCEREQUEST']._serialized_end=1181
-  _globals['_RECORDINFERENCEREQUEST_PROPERTIESENTRY']._serialized_start=1083
-  _globals['_RECORDINFERENCEREQUEST_PROPERTIESENTRY']._serialized_end=1154
-  _globals['_EVIDENCE']._serialized_start=1183
-  _globals['_EVIDENCE']._serialized_end=1242
-  _globals['_RECORDINFERENCERESPONSE']._serialized_start=1244
-  _globals['_RECORDINFERENCERESPONSE']._serialized_end=1304
-  _globals['_PROFILECOLLECTIONREQUEST']._serialized_start=1307
-  _globals['_PROFILECOLLECTIONREQUEST']._serialized_end=1453
-  _globals['_PROFILECOLLECTIONRESPONSE']._serialized_start=1456
-  _globals['_PROFILECOLLECTIONRESPONSE']._serialized_end=1762
-  _globals['_SUGGESTIONS']._serialized_start=1765
-  _globals['_SUGGESTIONS']._serialized_end=1996
-  _globals['_SUGGESTIONS_REASONSENTRY']._serialized_start=1950
-  _globals['_SUGGESTIONS_REASONSENTRY']._serialized_end=1996
-  _globals['_ATTENTIONSERVICE']._serialized_start=1999
-  _globals['_ATTENTIONSERVICE']._serialized_end=2292
+  _globals['_ATTENDREQUEST']._serialized_end=586
+  _globals['_ATTENDRESPONSE']._serialized_start=588
+  _globals['_ATTENDRESPONSE']._serialized_end=692
+  _globals['_FOCUS']._serialized_start=694
+  _globals['_FOCUS']._serialized_end=803
+  _globals['_RECORDINFERENCEREQUEST']._serialized_start=806
+  _globals['_RECORDINFERENCEREQUEST']._serialized_end=1175
+  _globals['_RECORDINFERENCEREQUEST_PROPERTIESENTRY']._serialized_start=1077
+  _globals['_RECORDINFERENCEREQUEST_PROPERTIESENTRY']._serialized_end=1148
+  _globals['_EVIDENCE']._serialized_start=1177
+  _globals['_EVIDENCE']._serialized_end=1236
+  _globals['_RECORDINFERENCERESPONSE']._serialized_start=1238
+  _globals['_RECORDINFERENCERESPONSE']._serialized_end=1298
+  _globals['_PROFILECOLLECTIONREQUEST']._serialized_start=1301
+  _globals['_PROFILECOLLECTIONREQUEST']._serialized_end=1447
+  _globals['_PROFILECOLLECTIONRESPONSE']._serialized_start=1450
+  _globals['_PROFILECOLLECTIONRESPONSE']._serialized_end=1756
+  _globals['_SUGGESTIONS']._serialized_start=1759
+  _globals['_SUGGESTIONS']._serialized_end=1990
+  _globals['_SUGGESTIONS_REASONSENTRY']._serialized_start=1944
+  _globals['_SUGGESTIONS_REASONSENTRY']._serialized_end=1990
+  _globals['_ATTENTIONSERVICE']._serialized_start=1993
+  _globals['_ATTENTIONSERVICE']._serialized_end=2286
 # @@protoc_insertion_point(module_scope)

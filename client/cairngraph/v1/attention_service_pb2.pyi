@@ -55,8 +55,8 @@ class AttendRequest(_message.Message):
     ids_only: _builtins.bool
     """Leave `Hit.node` unset."""
     @_builtins.property
-    def query_embedding(self) -> _graph_pb2.VectorColumn:
-        """One vector. Without `text`, the question is matched by similarity to it."""
+    def query_embedding(self) -> _value_pb2.Vector:
+        """Without `text`, the question is matched by similarity to this."""
 
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -76,7 +76,7 @@ class AttendRequest(_message.Message):
         self,
         *,
         text: _builtins.str = ...,
-        query_embedding: _graph_pb2.VectorColumn | None = ...,
+        query_embedding: _value_pb2.Vector | None = ...,
         k: _builtins.int | None = ...,
         labels: _abc.Iterable[_builtins.str] | None = ...,
         filter: _graph_pb2.Filter | None = ...,

@@ -95,7 +95,9 @@ class ChangeEvent(_message.Message):
     """The same whenever and wherever this change is read."""
     event_type: Global___EventType.ValueType
     entity_id: _builtins.str
+    """The id of the node or edge."""
     tenant_id: _builtins.str
+    """The name of the tenant."""
     commit_timestamp: _builtins.int
     """In nanoseconds since 1970; usable as `as_of`. No two transactions have the same."""
     cursor: _builtins.str
@@ -107,6 +109,7 @@ class ChangeEvent(_message.Message):
     key_id: _builtins.str
     """The writer's API key, as the server knows it. Empty without one."""
     request_id: _builtins.str
+    """That of the write."""
     @_builtins.property
     def node(self) -> _graph_pb2.Node: ...
     @_builtins.property
@@ -387,10 +390,10 @@ class CreateConsumerRequest(_message.Message):
     NAME_FIELD_NUMBER: _builtins.int
     START_FIELD_NUMBER: _builtins.int
     FILTER_FIELD_NUMBER: _builtins.int
-    EXIST_OK_FIELD_NUMBER: _builtins.int
+    IF_NOT_EXISTS_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
-    exist_ok: _builtins.bool
+    if_not_exists: _builtins.bool
     """If there is a consumer with this name and this filter, return it as it is."""
     @_builtins.property
     def start(self) -> Global___ChangeStart:
@@ -400,7 +403,7 @@ class CreateConsumerRequest(_message.Message):
     def filter(self) -> Global___ChangeFilter: ...
     @_builtins.property
     def options(self) -> _options_pb2.WriteOptions:
-        """Without a transaction."""
+        """`transaction_id` may not be set."""
 
     def __init__(
         self,
@@ -408,12 +411,12 @@ class CreateConsumerRequest(_message.Message):
         name: _builtins.str = ...,
         start: Global___ChangeStart | None = ...,
         filter: Global___ChangeFilter | None = ...,
-        exist_ok: _builtins.bool = ...,
+        if_not_exists: _builtins.bool = ...,
         options: _options_pb2.WriteOptions | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "options", b"options", "start", b"start"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["exist_ok", b"exist_ok", "filter", b"filter", "name", b"name", "options", b"options", "start", b"start"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter", "if_not_exists", b"if_not_exists", "name", b"name", "options", b"options", "start", b"start"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -450,7 +453,7 @@ class AcknowledgeChangesRequest(_message.Message):
     cursor: _builtins.str
     @_builtins.property
     def options(self) -> _options_pb2.WriteOptions:
-        """Without a transaction."""
+        """`transaction_id` may not be set."""
 
     def __init__(
         self,
@@ -543,7 +546,7 @@ class DeleteConsumerRequest(_message.Message):
     name: _builtins.str
     @_builtins.property
     def options(self) -> _options_pb2.WriteOptions:
-        """Without a transaction."""
+        """`transaction_id` may not be set."""
 
     def __init__(
         self,

@@ -112,14 +112,14 @@ class ChangeServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListConsumers(self, request, context):
-        """In order of name.
+        """Lists consumers, in order of name.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def DeleteConsumer(self, request, context):
-        """NOT_FOUND.
+        """Forgets a consumer. NOT_FOUND.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -51,9 +51,9 @@ class ChangeServiceStub:
     AcknowledgeChanges: _grpc.UnaryUnaryMultiCallable[_change_service_pb2.AcknowledgeChangesRequest, _change_service_pb2.AcknowledgeChangesResponse]
     """Moves a consumer's cursor forward. An earlier cursor changes nothing. NOT_FOUND."""
     ListConsumers: _grpc.UnaryUnaryMultiCallable[_change_service_pb2.ListConsumersRequest, _change_service_pb2.ListConsumersResponse]
-    """In order of name."""
+    """Lists consumers, in order of name."""
     DeleteConsumer: _grpc.UnaryUnaryMultiCallable[_change_service_pb2.DeleteConsumerRequest, _change_service_pb2.DeleteConsumerResponse]
-    """NOT_FOUND."""
+    """Forgets a consumer. NOT_FOUND."""
 
 @_typing.type_check_only
 class ChangeServiceAsyncStub(ChangeServiceStub):
@@ -78,9 +78,9 @@ class ChangeServiceAsyncStub(ChangeServiceStub):
     AcknowledgeChanges: _aio.UnaryUnaryMultiCallable[_change_service_pb2.AcknowledgeChangesRequest, _change_service_pb2.AcknowledgeChangesResponse]  # type: ignore[assignment]
     """Moves a consumer's cursor forward. An earlier cursor changes nothing. NOT_FOUND."""
     ListConsumers: _aio.UnaryUnaryMultiCallable[_change_service_pb2.ListConsumersRequest, _change_service_pb2.ListConsumersResponse]  # type: ignore[assignment]
-    """In order of name."""
+    """Lists consumers, in order of name."""
     DeleteConsumer: _aio.UnaryUnaryMultiCallable[_change_service_pb2.DeleteConsumerRequest, _change_service_pb2.DeleteConsumerResponse]  # type: ignore[assignment]
-    """NOT_FOUND."""
+    """Forgets a consumer. NOT_FOUND."""
 
 class ChangeServiceServicer(metaclass=_abc_1.ABCMeta):
     """Every committed change to a tenant's nodes and edges, once, in the order of commit.
@@ -132,7 +132,7 @@ class ChangeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _change_service_pb2.ListConsumersRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_change_service_pb2.ListConsumersResponse, _abc.Awaitable[_change_service_pb2.ListConsumersResponse]]:
-        """In order of name."""
+        """Lists consumers, in order of name."""
 
     @_abc_1.abstractmethod
     def DeleteConsumer(
@@ -140,6 +140,6 @@ class ChangeServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _change_service_pb2.DeleteConsumerRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_change_service_pb2.DeleteConsumerResponse, _abc.Awaitable[_change_service_pb2.DeleteConsumerResponse]]:
-        """NOT_FOUND."""
+        """Forgets a consumer. NOT_FOUND."""
 
 def add_ChangeServiceServicer_to_server(servicer: ChangeServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -102,7 +102,8 @@ Global___ErrorKind: _TypeAlias = ErrorKind  # noqa: Y015
 @_typing.final
 class ErrorDetail(_message.Message):
     """Why a call failed. A plain RPC carries it in the details of google.rpc.Status, and a session in its Reply.
-    Unless the kind is OUTCOME_UNKNOWN or INTERNAL, this attempt wrote nothing.
+    Unless the kind is OUTCOME_UNKNOWN or INTERNAL, this attempt wrote nothing, except where a call says
+    otherwise. A status without an ErrorDetail comes from gRPC itself, and a write may have committed.
     """
 
     DESCRIPTOR: _descriptor.Descriptor

@@ -57,7 +57,8 @@ class _OperatorEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Operator.Val
     OPERATOR_IN: _Operator.ValueType  # 6
     """Equal to an item of the constant, which is a list."""
 
-class Operator(_Operator, metaclass=_OperatorEnumTypeWrapper): ...
+class Operator(_Operator, metaclass=_OperatorEnumTypeWrapper):
+    """For "not equal", use Filter.negation."""
 
 OPERATOR_UNSPECIFIED: Operator.ValueType  # 0
 OPERATOR_EQUAL: Operator.ValueType  # 1
@@ -492,18 +493,22 @@ class VectorColumn(_message.Message):
 
     DIMENSION_FIELD_NUMBER: _builtins.int
     FLOAT32_LE_FIELD_NUMBER: _builtins.int
+    COMPONENTS_FIELD_NUMBER: _builtins.int
     dimension: _builtins.int
     float32_le: _builtins.bytes
-    """As in Vector."""
+    """These two are as in Vector."""
+    @_builtins.property
+    def components(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     def __init__(
         self,
         *,
         dimension: _builtins.int = ...,
         float32_le: _builtins.bytes = ...,
+        components: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dimension", b"dimension", "float32_le", b"float32_le"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["components", b"components", "dimension", b"dimension", "float32_le", b"float32_le"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -511,6 +516,8 @@ Global___VectorColumn: _TypeAlias = VectorColumn  # noqa: Y015
 
 @_typing.final
 class LabelSet(_message.Message):
+    """The labels of one node."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     LABELS_FIELD_NUMBER: _builtins.int

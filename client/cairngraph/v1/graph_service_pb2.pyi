@@ -960,6 +960,8 @@ Global___SearchVectorsResponse: _TypeAlias = SearchVectorsResponse  # noqa: Y015
 
 @_typing.final
 class Hit(_message.Message):
+    """A node that a search has found."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     QUERY_FIELD_NUMBER: _builtins.int
@@ -977,7 +979,9 @@ class Hit(_message.Message):
     passage: _builtins.str
     """The part of a document's text that answers best. Empty for other nodes."""
     @_builtins.property
-    def node(self) -> _graph_pb2.Node: ...
+    def node(self) -> _graph_pb2.Node:
+        """Unset with `ids_only`."""
+
     @_builtins.property
     def path(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """From a search that follows edges, the ids of the nodes on the way: from where it began to this node."""

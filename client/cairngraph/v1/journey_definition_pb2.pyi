@@ -90,6 +90,7 @@ class JourneyDefinition(_message.Message):
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     VERSION_FIELD_NUMBER: _builtins.int
     journey_type: _builtins.str
+    """The name by which it is started."""
     description: _builtins.str
     version: _builtins.int
     """From 1, given by the server. Ignored when defining."""
@@ -211,6 +212,8 @@ Global___StageSpec: _TypeAlias = StageSpec  # noqa: Y015
 
 @_typing.final
 class Transition(_message.Message):
+    """A way out of a stage."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TO_FIELD_NUMBER: _builtins.int
@@ -218,6 +221,7 @@ class Transition(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     CANCELS_OTHERS_FIELD_NUMBER: _builtins.int
     to: _builtins.str
+    """The name of the stage that it leads to."""
     guard: _builtins.str
     """A read-only Cypher predicate, which the server evaluates in the transition's own transaction."""
     reason: _builtins.str
@@ -442,6 +446,8 @@ Global___Parliament: _TypeAlias = Parliament  # noqa: Y015
 
 @_typing.final
 class Assessor(_message.Message):
+    """One seat in a parliament."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     NAME_FIELD_NUMBER: _builtins.int

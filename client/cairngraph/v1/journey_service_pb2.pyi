@@ -225,6 +225,7 @@ class JourneyInstance(_message.Message):
     instance_id: _builtins.str
     journey_type: _builtins.str
     version: _builtins.int
+    """Of its definition."""
     entity_id: _builtins.str
     run_id: _builtins.str
     """Differs between any two runs, even if they are given the same instance id in turn."""
@@ -236,7 +237,7 @@ class JourneyInstance(_message.Message):
     ended_at: _builtins.int
     """Zero while it runs."""
     cursor: _builtins.str
-    """That of its last event."""
+    """That of its last event. WatchJourney follows on from it."""
     @_builtins.property
     def active(self) -> _containers.RepeatedCompositeFieldContainer[Global___ActiveStage]:
         """Every stage that has a token, oldest first."""
@@ -369,6 +370,8 @@ Global___ActiveStage: _TypeAlias = ActiveStage  # noqa: Y015
 
 @_typing.final
 class StepOutput(_message.Message):
+    """What a step gave to CompleteStep."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
@@ -423,6 +426,8 @@ Global___StepOutput: _TypeAlias = StepOutput  # noqa: Y015
 
 @_typing.final
 class Assessment(_message.Message):
+    """One assessor's vote in a parliament."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     ASSESSOR_FIELD_NUMBER: _builtins.int
@@ -474,6 +479,8 @@ Global___Assessment: _TypeAlias = Assessment  # noqa: Y015
 
 @_typing.final
 class Advice(_message.Message):
+    """What a model recommends for an instance."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     ACTION_TYPE_FIELD_NUMBER: _builtins.int
@@ -522,7 +529,7 @@ Global___Advice: _TypeAlias = Advice  # noqa: Y015
 
 @_typing.final
 class HitlTask(_message.Message):
-    """One question to a human. Each visit to a gate has its own."""
+    """One question to a human in the loop (HITL). Each visit to a gate has its own."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -571,6 +578,7 @@ class HitlTask(_message.Message):
     instance_id: _builtins.str
     journey_type: _builtins.str
     version: _builtins.int
+    """Of the instance's definition."""
     entity_id: _builtins.str
     stage: _builtins.str
     status: Global___HitlTaskStatus.ValueType
@@ -581,6 +589,7 @@ class HitlTask(_message.Message):
     deadline: _builtins.int
     """When its stage's SLA is breached, or zero."""
     decision: _builtins.str
+    """These three are empty until it is resolved."""
     to_stage: _builtins.str
     rationale: _builtins.str
     resolved_at: _builtins.int
@@ -740,6 +749,8 @@ Global___ClaimedStep: _TypeAlias = ClaimedStep  # noqa: Y015
 
 @_typing.final
 class JourneyEvent(_message.Message):
+    """One thing that happened to an instance."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
@@ -913,7 +924,9 @@ class CheckJourneyDefinitionResponse(_message.Message):
 
     FAULTS_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def faults(self) -> _containers.RepeatedCompositeFieldContainer[_journey_definition_pb2.SoundnessFault]: ...
+    def faults(self) -> _containers.RepeatedCompositeFieldContainer[_journey_definition_pb2.SoundnessFault]:
+        """Empty if it is sound."""
+
     def __init__(
         self,
         *,
@@ -965,6 +978,7 @@ class GetJourneyDefinitionResponse(_message.Message):
     DEFINITION_FIELD_NUMBER: _builtins.int
     DOCUMENT_FIELD_NUMBER: _builtins.int
     document: _builtins.str
+    """Empty unless a `format` was given."""
     @_builtins.property
     def definition(self) -> _journey_definition_pb2.JourneyDefinition: ...
     def __init__(
@@ -2028,6 +2042,7 @@ class RenewStepResponse(_message.Message):
 
     EXPIRES_AT_FIELD_NUMBER: _builtins.int
     expires_at: _builtins.int
+    """When the lease now ends."""
     def __init__(
         self,
         *,
@@ -2491,7 +2506,7 @@ class WatchJourneyRequest(_message.Message):
     CURSOR_FIELD_NUMBER: _builtins.int
     instance_id: _builtins.str
     cursor: _builtins.str
-    """From the first event if empty."""
+    """Start just after the event that has this. From the first event if empty."""
     def __init__(
         self,
         *,

@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from cairngraph.v1 import value_pb2 as cairngraph_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63\x61irngraph/v1/options.proto\x12\rcairngraph.v1\x1a\x19\x63\x61irngraph/v1/value.proto\"D\n\x0bReadOptions\x12\x18\n\x0etransaction_id\x18\x01 \x01(\tH\x00\x12\x0f\n\x05\x61s_of\x18\x02 \x01(\x03H\x00\x42\n\n\x08snapshot\"\xde\x01\n\x0cWriteOptions\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06resend\x18\x02 \x01(\x08\x12\x16\n\x0etransaction_id\x18\x03 \x01(\t\x12\x46\n\x0e\x61gent_metadata\x18\x04 \x03(\x0b\x32..cairngraph.v1.WriteOptions.AgentMetadataEntry\x1aJ\n\x12\x41gentMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.cairngraph.v1.Value:\x02\x38\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1b\x63\x61irngraph/v1/options.proto\x12\rcairngraph.v1\x1a\x19\x63\x61irngraph/v1/value.proto\"D\n\x0bReadOptions\x12\x18\n\x0etransaction_id\x18\x01 \x01(\tH\x00\x12\x0f\n\x05\x61s_of\x18\x02 \x01(\x03H\x00\x42\n\n\x08snapshot\"\xde\x01\n\x0cWriteOptions\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x0e\n\x06resend\x18\x02 \x01(\x08\x12\x16\n\x0etransaction_id\x18\x03 \x01(\t\x12\x46\n\x0e\x61gent_metadata\x18\x04 \x03(\x0b\x32..cairngraph.v1.WriteOptions.AgentMetadataEntry\x1aJ\n\x12\x41gentMetadataEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.cairngraph.v1.Value:\x02\x38\x01\x42,B\x0cOptionsProtoP\x01Z\x1a\x63\x61irngraph/v1;cairngraphv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cairngraph.v1.options_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'B\014OptionsProtoP\001Z\032cairngraph/v1;cairngraphv1'
   _globals['_WRITEOPTIONS_AGENTMETADATAENTRY']._loaded_options = None
   _globals['_WRITEOPTIONS_AGENTMETADATAENTRY']._serialized_options = b'8\001'
   _globals['_READOPTIONS']._serialized_start=73

@@ -21,6 +21,8 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class ReadOptions(_message.Message):
+    """Which state of the graph a call reads. It may be left out."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     TRANSACTION_ID_FIELD_NUMBER: _builtins.int
@@ -47,6 +49,8 @@ Global___ReadOptions: _TypeAlias = ReadOptions  # noqa: Y015
 
 @_typing.final
 class WriteOptions(_message.Message):
+    """How a call writes. It may be left out, but only a write with a `request_id` is safe to send again."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final

@@ -629,7 +629,7 @@ class ReportAgentErrorRequest(_message.Message):
     def context(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]: ...
     @_builtins.property
     def options(self) -> _options_pb2.WriteOptions:
-        """It cannot be part of a transaction."""
+        """`transaction_id` may not be set."""
 
     def __init__(
         self,
@@ -766,7 +766,7 @@ class SetRetentionRequest(_message.Message):
     """Zero is for ever."""
     @_builtins.property
     def options(self) -> _options_pb2.WriteOptions:
-        """It cannot be part of a transaction."""
+        """`transaction_id` may not be set."""
 
     def __init__(
         self,
@@ -812,7 +812,7 @@ class PurgeRequest(_message.Message):
     """A reported error."""
     @_builtins.property
     def options(self) -> _options_pb2.WriteOptions:
-        """It cannot be part of a transaction."""
+        """`transaction_id` may not be set."""
 
     def __init__(
         self,

@@ -23,6 +23,8 @@ DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
 class Document(_message.Message):
+    """A text to be searched, which becomes a node labelled `Document`."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
@@ -216,7 +218,7 @@ class EmbedTextsResponse(_message.Message):
     embedding_model: _builtins.str
     @_builtins.property
     def embeddings(self) -> _graph_pb2.VectorColumn:
-        """One for each text, of length 1."""
+        """A unit vector for each text, in their order."""
 
     def __init__(
         self,

@@ -95,7 +95,7 @@ class RetrievalServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetRetrievalSettings(self, request, context):
-        """It needs `node:read`.
+        """Returns the tenant's settings, and how far a change of them has got. It needs `node:read`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -50,7 +50,7 @@ class RetrievalServiceStub:
     FAILED_PRECONDITION if the model cannot be loaded or reached.
     """
     GetRetrievalSettings: _grpc.UnaryUnaryMultiCallable[_retrieval_service_pb2.GetRetrievalSettingsRequest, _retrieval_service_pb2.GetRetrievalSettingsResponse]
-    """It needs `node:read`."""
+    """Returns the tenant's settings, and how far a change of them has got. It needs `node:read`."""
     SetRetrievalSettings: _grpc.UnaryUnaryMultiCallable[_retrieval_service_pb2.SetRetrievalSettingsRequest, _retrieval_service_pb2.SetRetrievalSettingsResponse]
     """Changes the settings that are given. After a change of `embedding_model` or `chunk_size`, every document
     is embedded again in the background, and searches use the old vectors until all the new ones are there.
@@ -79,7 +79,7 @@ class RetrievalServiceAsyncStub(RetrievalServiceStub):
     FAILED_PRECONDITION if the model cannot be loaded or reached.
     """
     GetRetrievalSettings: _aio.UnaryUnaryMultiCallable[_retrieval_service_pb2.GetRetrievalSettingsRequest, _retrieval_service_pb2.GetRetrievalSettingsResponse]  # type: ignore[assignment]
-    """It needs `node:read`."""
+    """Returns the tenant's settings, and how far a change of them has got. It needs `node:read`."""
     SetRetrievalSettings: _aio.UnaryUnaryMultiCallable[_retrieval_service_pb2.SetRetrievalSettingsRequest, _retrieval_service_pb2.SetRetrievalSettingsResponse]  # type: ignore[assignment]
     """Changes the settings that are given. After a change of `embedding_model` or `chunk_size`, every document
     is embedded again in the background, and searches use the old vectors until all the new ones are there.
@@ -129,7 +129,7 @@ class RetrievalServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _retrieval_service_pb2.GetRetrievalSettingsRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_retrieval_service_pb2.GetRetrievalSettingsResponse, _abc.Awaitable[_retrieval_service_pb2.GetRetrievalSettingsResponse]]:
-        """It needs `node:read`."""
+        """Returns the tenant's settings, and how far a change of them has got. It needs `node:read`."""
 
     @_abc_1.abstractmethod
     def SetRetrievalSettings(

@@ -6,6 +6,7 @@ isort:skip_file
 from cairngraph.v1 import graph_pb2 as _graph_pb2
 from cairngraph.v1 import graph_service_pb2 as _graph_service_pb2
 from cairngraph.v1 import options_pb2 as _options_pb2
+from cairngraph.v1 import value_pb2 as _value_pb2
 from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
@@ -39,7 +40,8 @@ class _SearchModeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SearchMode
     SEARCH_MODE_GRAPH: _SearchMode.ValueType  # 4
     """By both, and then by what the best hits are linked to."""
 
-class SearchMode(_SearchMode, metaclass=_SearchModeEnumTypeWrapper): ...
+class SearchMode(_SearchMode, metaclass=_SearchModeEnumTypeWrapper):
+    """How HybridSearch ranks."""
 
 SEARCH_MODE_UNSPECIFIED: SearchMode.ValueType  # 0
 """The same as SEARCH_MODE_GRAPH."""
@@ -197,8 +199,8 @@ class HybridSearchRequest(_message.Message):
         """Only nodes that this admits are hits."""
 
     @_builtins.property
-    def query_embedding(self) -> _graph_pb2.VectorColumn:
-        """One vector. If unset, the tenant's model embeds `text`."""
+    def query_embedding(self) -> _value_pb2.Vector:
+        """If unset, the tenant's model embeds `text`."""
 
     @_builtins.property
     def seed_node_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -214,7 +216,7 @@ class HybridSearchRequest(_message.Message):
         labels: _abc.Iterable[_builtins.str] | None = ...,
         filter: _graph_pb2.Filter | None = ...,
         mode: Global___SearchMode.ValueType = ...,
-        query_embedding: _graph_pb2.VectorColumn | None = ...,
+        query_embedding: _value_pb2.Vector | None = ...,
         seed_node_ids: _abc.Iterable[_builtins.str] | None = ...,
         ids_only: _builtins.bool = ...,
         options: _options_pb2.ReadOptions | None = ...,
@@ -274,7 +276,7 @@ class GraphGuidedSearchRequest(_message.Message):
     text: _builtins.str
     """If given, nodes are ranked as in SEARCH_MODE_HYBRID."""
     hops: _builtins.int
-    """2 if unset."""
+    """The most edges between the seed and a hit; 2 if unset."""
     k: _builtins.int
     """Hits wanted; 10 if unset."""
     direction: _graph_pb2.Direction.ValueType
@@ -282,8 +284,8 @@ class GraphGuidedSearchRequest(_message.Message):
     ids_only: _builtins.bool
     """Leave `Hit.node` unset."""
     @_builtins.property
-    def query_embedding(self) -> _graph_pb2.VectorColumn:
-        """One vector. Without `text`, nodes are ranked by their similarity to it."""
+    def query_embedding(self) -> _value_pb2.Vector:
+        """Without `text`, nodes are ranked by their similarity to this."""
 
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -303,7 +305,7 @@ class GraphGuidedSearchRequest(_message.Message):
         self,
         *,
         seed_node_id: _builtins.str = ...,
-        query_embedding: _graph_pb2.VectorColumn | None = ...,
+        query_embedding: _value_pb2.Vector | None = ...,
         text: _builtins.str = ...,
         hops: _builtins.int | None = ...,
         k: _builtins.int | None = ...,

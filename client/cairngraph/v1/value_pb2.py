@@ -24,13 +24,14 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63\x61irngraph/v1/value.proto\x12\rcairngraph.v1\"\xbf\x04\n\x05Value\x12\x14\n\nbool_value\x18\x01 \x01(\x08H\x00\x12\x13\n\tint_value\x18\x02 \x01(\x12H\x00\x12\x15\n\x0b\x66loat_value\x18\x03 \x01(\x01H\x00\x12\x16\n\x0cstring_value\x18\x04 \x01(\tH\x00\x12\x15\n\x0b\x62ytes_value\x18\x05 \x01(\x0cH\x00\x12.\n\nlist_value\x18\x06 \x01(\x0b\x32\x18.cairngraph.v1.ListValueH\x00\x12,\n\tmap_value\x18\x07 \x01(\x0b\x32\x17.cairngraph.v1.MapValueH\x00\x12-\n\x0cvector_value\x18\x08 \x01(\x0b\x32\x15.cairngraph.v1.VectorH\x00\x12)\n\ndate_value\x18\t \x01(\x0b\x32\x13.cairngraph.v1.DateH\x00\x12\x34\n\x10local_time_value\x18\n \x01(\x0b\x32\x18.cairngraph.v1.LocalTimeH\x00\x12)\n\ntime_value\x18\x0b \x01(\x0b\x32\x13.cairngraph.v1.TimeH\x00\x12=\n\x15local_date_time_value\x18\x0c \x01(\x0b\x32\x1c.cairngraph.v1.LocalDateTimeH\x00\x12\x32\n\x0f\x64\x61te_time_value\x18\r \x01(\x0b\x32\x17.cairngraph.v1.DateTimeH\x00\x12\x31\n\x0e\x64uration_value\x18\x0e \x01(\x0b\x32\x17.cairngraph.v1.DurationH\x00\x42\x06\n\x04kind\"1\n\tListValue\x12$\n\x06values\x18\x01 \x03(\x0b\x32\x14.cairngraph.v1.Value\"\x87\x01\n\x08MapValue\x12\x35\n\x07\x65ntries\x18\x01 \x03(\x0b\x32$.cairngraph.v1.MapValue.EntriesEntry\x1a\x44\n\x0c\x45ntriesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.cairngraph.v1.Value:\x02\x38\x01\"\x1c\n\x06Vector\x12\x12\n\nfloat32_le\x18\x01 \x01(\x0c\"\x14\n\x04\x44\x61te\x12\x0c\n\x04\x64\x61ys\x18\x01 \x01(\x12\" \n\tLocalTime\x12\x13\n\x0bnanoseconds\x18\x01 \x01(\x04\"3\n\x04Time\x12\x13\n\x0bnanoseconds\x18\x01 \x01(\x04\x12\x16\n\x0eoffset_seconds\x18\x02 \x01(\x11\"5\n\rLocalDateTime\x12\x0f\n\x07seconds\x18\x01 \x01(\x12\x12\x13\n\x0bnanoseconds\x18\x02 \x01(\r\"V\n\x08\x44\x61teTime\x12\x0f\n\x07seconds\x18\x01 \x01(\x12\x12\x13\n\x0bnanoseconds\x18\x02 \x01(\r\x12\x16\n\x0eoffset_seconds\x18\x03 \x01(\x11\x12\x0c\n\x04zone\x18\x04 \x01(\t\"N\n\x08\x44uration\x12\x0e\n\x06months\x18\x01 \x01(\x12\x12\x0c\n\x04\x64\x61ys\x18\x02 \x01(\x12\x12\x0f\n\x07seconds\x18\x03 \x01(\x12\x12\x13\n\x0bnanoseconds\x18\x04 \x01(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x63\x61irngraph/v1/value.proto\x12\rcairngraph.v1\"\xbf\x04\n\x05Value\x12\x14\n\nbool_value\x18\x01 \x01(\x08H\x00\x12\x13\n\tint_value\x18\x02 \x01(\x12H\x00\x12\x15\n\x0b\x66loat_value\x18\x03 \x01(\x01H\x00\x12\x16\n\x0cstring_value\x18\x04 \x01(\tH\x00\x12\x15\n\x0b\x62ytes_value\x18\x05 \x01(\x0cH\x00\x12.\n\nlist_value\x18\x06 \x01(\x0b\x32\x18.cairngraph.v1.ListValueH\x00\x12,\n\tmap_value\x18\x07 \x01(\x0b\x32\x17.cairngraph.v1.MapValueH\x00\x12-\n\x0cvector_value\x18\x08 \x01(\x0b\x32\x15.cairngraph.v1.VectorH\x00\x12)\n\ndate_value\x18\t \x01(\x0b\x32\x13.cairngraph.v1.DateH\x00\x12\x34\n\x10local_time_value\x18\n \x01(\x0b\x32\x18.cairngraph.v1.LocalTimeH\x00\x12)\n\ntime_value\x18\x0b \x01(\x0b\x32\x13.cairngraph.v1.TimeH\x00\x12=\n\x15local_date_time_value\x18\x0c \x01(\x0b\x32\x1c.cairngraph.v1.LocalDateTimeH\x00\x12\x32\n\x0f\x64\x61te_time_value\x18\r \x01(\x0b\x32\x17.cairngraph.v1.DateTimeH\x00\x12\x31\n\x0e\x64uration_value\x18\x0e \x01(\x0b\x32\x17.cairngraph.v1.DurationH\x00\x42\x06\n\x04kind\"1\n\tListValue\x12$\n\x06values\x18\x01 \x03(\x0b\x32\x14.cairngraph.v1.Value\"\x87\x01\n\x08MapValue\x12\x35\n\x07\x65ntries\x18\x01 \x03(\x0b\x32$.cairngraph.v1.MapValue.EntriesEntry\x1a\x44\n\x0c\x45ntriesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12#\n\x05value\x18\x02 \x01(\x0b\x32\x14.cairngraph.v1.Value:\x02\x38\x01\"0\n\x06Vector\x12\x12\n\nfloat32_le\x18\x01 \x01(\x0c\x12\x12\n\ncomponents\x18\x02 \x03(\x02\"\x14\n\x04\x44\x61te\x12\x0c\n\x04\x64\x61ys\x18\x01 \x01(\x12\" \n\tLocalTime\x12\x13\n\x0bnanoseconds\x18\x01 \x01(\x04\"3\n\x04Time\x12\x13\n\x0bnanoseconds\x18\x01 \x01(\x04\x12\x16\n\x0eoffset_seconds\x18\x02 \x01(\x11\"5\n\rLocalDateTime\x12\x0f\n\x07seconds\x18\x01 \x01(\x12\x12\x13\n\x0bnanoseconds\x18\x02 \x01(\r\"V\n\x08\x44\x61teTime\x12\x0f\n\x07seconds\x18\x01 \x01(\x12\x12\x13\n\x0bnanoseconds\x18\x02 \x01(\r\x12\x16\n\x0eoffset_seconds\x18\x03 \x01(\x11\x12\x0c\n\x04zone\x18\x04 \x01(\t\"N\n\x08\x44uration\x12\x0e\n\x06months\x18\x01 \x01(\x12\x12\x0c\n\x04\x64\x61ys\x18\x02 \x01(\x12\x12\x0f\n\x07seconds\x18\x03 \x01(\x12\x12\x13\n\x0bnanoseconds\x18\x04 \x01(\rB*B\nValueProtoP\x01Z\x1a\x63\x61irngraph/v1;cairngraphv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cairngraph.v1.value_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'B\nValueProtoP\001Z\032cairngraph/v1;cairngraphv1'
   _globals['_MAPVALUE_ENTRIESENTRY']._loaded_options = None
   _globals['_MAPVALUE_ENTRIESENTRY']._serialized_options = b'8\001'
   _globals['_VALUE']._serialized_start=45
@@ -42,17 +43,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_MAPVALUE_ENTRIESENTRY']._serialized_start=741
   _globals['_MAPVALUE_ENTRIESENTRY']._serialized_end=809
   _globals['_VECTOR']._serialized_start=811
-  _globals['_VECTOR']._serialized_end=839
-  _globals['_DATE']._serialized_start=841
-  _globals['_DATE']._serialized_end=861
-  _globals['_LOCALTIME']._serialized_start=863
-  _globals['_LOCALTIME']._serialized_end=895
-  _globals['_TIME']._serialized_start=897
-  _globals['_TIME']._serialized_end=948
-  _globals['_LOCALDATETIME']._serialized_start=950
-  _globals['_LOCALDATETIME']._serialized_end=1003
-  _globals['_DATETIME']._serialized_start=1005
-  _globals['_DATETIME']._serialized_end=1091
-  _globals['_DURATION']._serialized_start=1093
-  _globals['_DURATION']._serialized_end=1171
+  _globals['_VECTOR']._serialized_end=859
+  _globals['_DATE']._serialized_start=861
+  _globals['_DATE']._serialized_end=881
+  _globals['_LOCALTIME']._serialized_start=883
+  _globals['_LOCALTIME']._serialized_end=915
+  _globals['_TIME']._serialized_start=917
+  _globals['_TIME']._serialized_end=968
+  _globals['_LOCALDATETIME']._serialized_start=970
+  _globals['_LOCALDATETIME']._serialized_end=1023
+  _globals['_DATETIME']._serialized_start=1025
+  _globals['_DATETIME']._serialized_end=1111
+  _globals['_DURATION']._serialized_start=1113
+  _globals['_DURATION']._serialized_end=1191
 # @@protoc_insertion_point(module_scope)

@@ -154,21 +154,27 @@ Global___MapValue: _TypeAlias = MapValue  # noqa: Y015
 
 @_typing.final
 class Vector(_message.Message):
-    """A dense vector."""
+    """A dense vector. A request sets one of the two fields, and a response always the first."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     FLOAT32_LE_FIELD_NUMBER: _builtins.int
+    COMPONENTS_FIELD_NUMBER: _builtins.int
     float32_le: _builtins.bytes
     """Four bytes per component: IEEE 754 binary32, little-endian."""
+    @_builtins.property
+    def components(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The same as plain numbers, which are easier to write and slower for the router to read."""
+
     def __init__(
         self,
         *,
         float32_le: _builtins.bytes = ...,
+        components: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["float32_le", b"float32_le"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["components", b"components", "float32_le", b"float32_le"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

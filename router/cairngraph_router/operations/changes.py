@@ -128,7 +128,7 @@ async def create_consumer(
             start = await locate(request.start, tenant, present)
             record = consumers.new_record(tenant, start, wanted, access.key_id)
             (node,) = await transaction.create_nodes([node_id], [record])
-        elif not request.exist_ok or not consumers.is_open_to(access, node):
+        elif not request.if_not_exists or not consumers.is_open_to(access, node):
             raise AlreadyExists(f"consumer {request.name!r} already exists", field="name")
         consumer = consumers.describe(tenant, node)
         if consumer.filter != wanted:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Final, TypeVar
 
+import numpy as np
+
 from cairngraph import limits
 from cairngraph.errors import InvalidArgument
 from cairngraph.v1 import value_pb2
@@ -131,16 +133,23 @@ def check_length(column: Sequence[T], field: str, count: int) -> Sequence[T]:
     return column
 
 
-def vector_count(column: VectorColumn, field: str) -> int:
+def packed_vectors(column: VectorColumn, field: str) -> bytes:
+    """Return whole vectors as little-endian float32, in whichever form they were sent."""
     if not 0 < column.dimension <= limits.VECTOR_MAX_DIMENSION:
         raise InvalidArgument(
             f"{field} has 1 to {limits.VECTOR_MAX_DIMENSION} dimensions, not {column.dimension}",
             field=field,
         )
-    count, spare = divmod(len(column.float32_le), 4 * column.dimension)
-    if spare:
+    packed = column.float32_le
+    if column.components:
+        if packed:
+            raise InvalidArgument(
+                f"{field} has `float32_le` or `components`, not both", field=field
+            )
+        packed = np.array(column.components, "<f4").tobytes()
+    if len(packed) % (4 * column.dimension):
         raise InvalidArgument(f"{field} is not a whole number of vectors", field=field)
-    return count
+    return packed
 
 
 def rows_of(columns: Iterable[PropertyColumn], count: int) -> list[Properties]:
@@ -164,8 +173,8 @@ def rows_of(columns: Iterable[PropertyColumn], count: int) -> list[Properties]:
 def _values_of(column: PropertyColumn, places: Sequence[int]) -> Sequence[Value]:
     name, kind = column.name, column.WhichOneof("values")
     if kind == "vectors":
-        check_length(range(vector_count(column.vectors, name)), name, len(places))
-        data, size = column.vectors.float32_le, 4 * column.vectors.dimension
+        data, size = packed_vectors(column.vectors, name), 4 * column.vectors.dimension
+        check_length(range(len(data) // size), name, len(places))
         return [
             Vector.from_bytes(data[start : start + size]) for start in range(0, len(data), size)
         ]

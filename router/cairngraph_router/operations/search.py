@@ -135,8 +135,7 @@ def check_k(request: _Request, queries: int = 1) -> int:
 
 
 def _vectors(column: VectorColumn) -> Floats:
-    count = inputs.vector_count(column, QUERY)
-    return np.frombuffer(column.float32_le, "<f4").reshape(count, column.dimension)
+    return np.frombuffer(inputs.packed_vectors(column, QUERY), "<f4").reshape(-1, column.dimension)
 
 
 def check_embedding(
@@ -144,10 +143,10 @@ def check_embedding(
 ) -> Floats | None:
     if not request.HasField("query_embedding"):
         return None
-    vectors = _vectors(request.query_embedding)
-    if len(vectors) != 1:
-        raise InvalidArgument(f"{QUERY} is one vector, not {len(vectors)}", field=QUERY)
-    return vectors.ravel()
+    packed, components = request.query_embedding.float32_le, request.query_embedding.components
+    dimension = len(components) or len(packed) // 4
+    column = VectorColumn(dimension=dimension, float32_le=packed, components=components)
+    return _vectors(column).ravel()
 
 
 async def report(
