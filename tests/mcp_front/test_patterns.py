@@ -37,7 +37,8 @@ def attention(engine, agent):
     hits = agent(
         "rag.hybrid_query", query="change of control", seed_nodes=[seed], k=suggested["retrieval_k"]
     )["hits"]
-    assert "merger2" in [hit["node_id"] for hit in hits[:2]]
+    found = [hit["node_id"] for hit in hits]
+    assert found[0] == "merger2" and set(found) <= set(cluster)  # though lease2 has its words too
     written = agent("graph.add_node", labels=["Inference"], properties={"answer": "merger2"})
     agent(
         "graph.add_edge",

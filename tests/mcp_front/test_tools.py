@@ -117,6 +117,20 @@ def test_analytics(agent, engine):
     assert (edge.target_id, edge.properties["weight"]) == ("a", 0.5)
 
 
+@pytest.mark.parametrize("mode", ["text", "graph"])
+def test_a_search_keeps_near_its_seeds(agent, engine, mode):
+    engine.add_nodes(list("abcdefg"), properties={"text": ["rope"] * 7})
+    engine.add_edges(list("abcdef"), list("bcdefg"), "TO")
+    near = {"query": "rope", "seed_nodes": ["a", "g"], "mode": mode}
+    for hops, expected in ((0, "ag"), (1, "abfg"), (None, "abcefg")):
+        hits = agent("rag.hybrid_query", **near, seed_hops=hops)["hits"]
+        assert {hit["node_id"] for hit in hits} == set(expected)
+    with pytest.raises(errors.NotFound, match="nowhere"):
+        agent("rag.hybrid_query", query="rope", seed_nodes=["a", "nowhere"])
+    with pytest.raises(errors.InvalidArgument, match="needs seed_nodes"):
+        engine.hybrid_search("rope", seed_hops=1)
+
+
 def test_claims(agent, engine):
     engine.add_node("job:1", ["Job"], {"status": "new"})
     new = {"filters": {"status": "new"}}

@@ -60,6 +60,7 @@ def hybrid_search(
     *,
     query_embedding: Numbers | None = None,
     seed_nodes: Names = None,
+    seed_hops: int | None = None,
     ids_only: bool = False,
     as_of: AsOf = None,
     timeout_seconds: float | None = None,
@@ -72,6 +73,7 @@ def hybrid_search(
             from the best hits along edges, and gives the `path` that led to each.
         query_embedding: Stands for `text` among vectors. Without it, the server embeds `text`.
         seed_nodes: Ids of nodes from which "graph" spreads too.
+        seed_hops: Search only `seed_nodes`, and what lies within this many hops of one.
     """
     call = Call()
     request = call.hybrid_search
@@ -79,6 +81,8 @@ def hybrid_search(
         request.k = arguments.whole_number(k, "k")
     request.mode = arguments.choice(mode, MODES, "mode")
     request.seed_node_ids.extend(arguments.names(seed_nodes, "seed_nodes"))
+    if seed_hops is not None:
+        request.seed_hops = arguments.whole_number(seed_hops, "seed_hops")
     _fill(request, text, label, filters, ids_only)
     _fill_embedding(query_embedding, request.query_embedding)
     replies = yield from scope.read(call, request.options, as_of, timeout_seconds)

@@ -28,7 +28,7 @@ from cairngraph.v1 import options_pb2 as cairngraph_dot_v1_dot_options__pb2
 from cairngraph.v1 import value_pb2 as cairngraph_dot_v1_dot_value__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"cairngraph/v1/search_service.proto\x12\rcairngraph.v1\x1a\x19\x63\x61irngraph/v1/graph.proto\x1a!cairngraph/v1/graph_service.proto\x1a\x1b\x63\x61irngraph/v1/options.proto\x1a\x19\x63\x61irngraph/v1/value.proto\"\xad\x01\n\x11SearchTextRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x01k\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06labels\x18\x03 \x03(\t\x12%\n\x06\x66ilter\x18\x04 \x01(\x0b\x32\x15.cairngraph.v1.Filter\x12\x10\n\x08ids_only\x18\x05 \x01(\x08\x12+\n\x07options\x18\x06 \x01(\x0b\x32\x1a.cairngraph.v1.ReadOptionsB\x04\n\x02_k\"6\n\x12SearchTextResponse\x12 \n\x04hits\x18\x01 \x03(\x0b\x32\x12.cairngraph.v1.Hit\"\x9f\x02\n\x13HybridSearchRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x01k\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06labels\x18\x03 \x03(\t\x12%\n\x06\x66ilter\x18\x04 \x01(\x0b\x32\x15.cairngraph.v1.Filter\x12\'\n\x04mode\x18\x05 \x01(\x0e\x32\x19.cairngraph.v1.SearchMode\x12.\n\x0fquery_embedding\x18\x06 \x01(\x0b\x32\x15.cairngraph.v1.Vector\x12\x15\n\rseed_node_ids\x18\x07 \x03(\t\x12\x10\n\x08ids_only\x18\x08 \x01(\x08\x12+\n\x07options\x18\t \x01(\x0b\x32\x1a.cairngraph.v1.ReadOptionsB\x04\n\x02_k\"I\n\x14HybridSearchResponse\x12 \n\x04hits\x18\x01 \x03(\x0b\x32\x12.cairngraph.v1.Hit\x12\x0f\n\x07warning\x18\x02 \x01(\t\"\xea\x02\n\x18GraphGuidedSearchRequest\x12\x14\n\x0cseed_node_id\x18\x01 \x01(\t\x12.\n\x0fquery_embedding\x18\x02 \x01(\x0b\x32\x15.cairngraph.v1.Vector\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x11\n\x04hops\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x01k\x18\x05 \x01(\rH\x01\x88\x01\x01\x12\x0e\n\x06labels\x18\x06 \x03(\t\x12%\n\x06\x66ilter\x18\x07 \x01(\x0b\x32\x15.cairngraph.v1.Filter\x12\x12\n\nedge_types\x18\x08 \x03(\t\x12\x30\n\tdirection\x18\t \x01(\x0e\x32\x18.cairngraph.v1.DirectionH\x02\x88\x01\x01\x12\x10\n\x08ids_only\x18\n \x01(\x08\x12+\n\x07options\x18\x0b \x01(\x0b\x32\x1a.cairngraph.v1.ReadOptionsB\x07\n\x05_hopsB\x04\n\x02_kB\x0c\n\n_direction\"=\n\x19GraphGuidedSearchResponse\x12 \n\x04hits\x18\x01 \x03(\x0b\x32\x12.cairngraph.v1.Hit\"\xac\x01\n\x05Index\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x04kind\x18\x02 \x01(\x0e\x32\x18.cairngraph.v1.IndexKind\x12\r\n\x05label\x18\x03 \x01(\t\x12\x12\n\nproperties\x18\x04 \x03(\t\x12\x11\n\tdimension\x18\x05 \x01(\r\x12%\n\x06metric\x18\x06 \x01(\x0e\x32\x15.cairngraph.v1.Metric\x12\x10\n\x08language\x18\x07 \x01(\t\"\xe8\x01\n\x18\x43reateVectorIndexRequest\x12\r\n\x05label\x18\x01 \x01(\t\x12\x11\n\tdimension\x18\x02 \x01(\r\x12\x15\n\x08property\x18\x03 \x01(\tH\x00\x88\x01\x01\x12%\n\x06metric\x18\x04 \x01(\x0e\x32\x15.cairngraph.v1.Metric\x12\x11\n\x04name\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x15\n\rif_not_exists\x18\x06 \x01(\x08\x12,\n\x07options\x18\x07 \x01(\x0b\x32\x1b.cairngraph.v1.WriteOptionsB\x0b\n\t_propertyB\x07\n\x05_name\"@\n\x19\x43reateVectorIndexResponse\x12#\n\x05index\x18\x01 \x01(\x0b\x32\x14.cairngraph.v1.Index\"\xc0\x01\n\x16\x43reateTextIndexRequest\x12\r\n\x05label\x18\x01 \x01(\t\x12\x12\n\nproperties\x18\x02 \x03(\t\x12\x15\n\x08language\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04name\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x15\n\rif_not_exists\x18\x05 \x01(\x08\x12,\n\x07options\x18\x06 \x01(\x0b\x32\x1b.cairngraph.v1.WriteOptionsB\x0b\n\t_languageB\x07\n\x05_name\">\n\x17\x43reateTextIndexResponse\x12#\n\x05index\x18\x01 \x01(\x0b\x32\x14.cairngraph.v1.Index\"A\n\x12ListIndexesRequest\x12+\n\x07options\x18\x01 \x01(\x0b\x32\x1a.cairngraph.v1.ReadOptions\"<\n\x13ListIndexesResponse\x12%\n\x07indexes\x18\x01 \x03(\x0b\x32\x14.cairngraph.v1.Index\"a\n\x10\x44ropIndexRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tif_exists\x18\x02 \x01(\x08\x12,\n\x07options\x18\x03 \x01(\x0b\x32\x1b.cairngraph.v1.WriteOptions\"\x13\n\x11\x44ropIndexResponse*\x86\x01\n\nSearchMode\x12\x1b\n\x17SEARCH_MODE_UNSPECIFIED\x10\x00\x12\x16\n\x12SEARCH_MODE_VECTOR\x10\x01\x12\x14\n\x10SEARCH_MODE_TEXT\x10\x02\x12\x16\n\x12SEARCH_MODE_HYBRID\x10\x03\x12\x15\n\x11SEARCH_MODE_GRAPH\x10\x04*R\n\x06Metric\x12\x16\n\x12METRIC_UNSPECIFIED\x10\x00\x12\x11\n\rMETRIC_COSINE\x10\x01\x12\x0e\n\nMETRIC_DOT\x10\x02\x12\r\n\tMETRIC_L2\x10\x03*l\n\tIndexKind\x12\x1a\n\x16INDEX_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13INDEX_KIND_PROPERTY\x10\x01\x12\x15\n\x11INDEX_KIND_VECTOR\x10\x02\x12\x13\n\x0fINDEX_KIND_TEXT\x10\x03\x32\x99\x05\n\rSearchService\x12S\n\nSearchText\x12 .cairngraph.v1.SearchTextRequest\x1a!.cairngraph.v1.SearchTextResponse0\x01\x12Y\n\x0cHybridSearch\x12\".cairngraph.v1.HybridSearchRequest\x1a#.cairngraph.v1.HybridSearchResponse0\x01\x12h\n\x11GraphGuidedSearch\x12\'.cairngraph.v1.GraphGuidedSearchRequest\x1a(.cairngraph.v1.GraphGuidedSearchResponse0\x01\x12\x66\n\x11\x43reateVectorIndex\x12\'.cairngraph.v1.CreateVectorIndexRequest\x1a(.cairngraph.v1.CreateVectorIndexResponse\x12`\n\x0f\x43reateTextIndex\x12%.cairngraph.v1.CreateTextIndexRequest\x1a&.cairngraph.v1.CreateTextIndexResponse\x12T\n\x0bListIndexes\x12!.cairngraph.v1.ListIndexesRequest\x1a\".cairngraph.v1.ListIndexesResponse\x12N\n\tDropIndex\x12\x1f.cairngraph.v1.DropIndexRequest\x1a .cairngraph.v1.DropIndexResponseB2B\x12SearchServiceProtoP\x01Z\x1a\x63\x61irngraph/v1;cairngraphv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\"cairngraph/v1/search_service.proto\x12\rcairngraph.v1\x1a\x19\x63\x61irngraph/v1/graph.proto\x1a!cairngraph/v1/graph_service.proto\x1a\x1b\x63\x61irngraph/v1/options.proto\x1a\x19\x63\x61irngraph/v1/value.proto\"\xad\x01\n\x11SearchTextRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x01k\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06labels\x18\x03 \x03(\t\x12%\n\x06\x66ilter\x18\x04 \x01(\x0b\x32\x15.cairngraph.v1.Filter\x12\x10\n\x08ids_only\x18\x05 \x01(\x08\x12+\n\x07options\x18\x06 \x01(\x0b\x32\x1a.cairngraph.v1.ReadOptionsB\x04\n\x02_k\"6\n\x12SearchTextResponse\x12 \n\x04hits\x18\x01 \x03(\x0b\x32\x12.cairngraph.v1.Hit\"\xc5\x02\n\x13HybridSearchRequest\x12\x0c\n\x04text\x18\x01 \x01(\t\x12\x0e\n\x01k\x18\x02 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06labels\x18\x03 \x03(\t\x12%\n\x06\x66ilter\x18\x04 \x01(\x0b\x32\x15.cairngraph.v1.Filter\x12\'\n\x04mode\x18\x05 \x01(\x0e\x32\x19.cairngraph.v1.SearchMode\x12.\n\x0fquery_embedding\x18\x06 \x01(\x0b\x32\x15.cairngraph.v1.Vector\x12\x15\n\rseed_node_ids\x18\x07 \x03(\t\x12\x10\n\x08ids_only\x18\x08 \x01(\x08\x12+\n\x07options\x18\t \x01(\x0b\x32\x1a.cairngraph.v1.ReadOptions\x12\x16\n\tseed_hops\x18\n \x01(\rH\x01\x88\x01\x01\x42\x04\n\x02_kB\x0c\n\n_seed_hops\"I\n\x14HybridSearchResponse\x12 \n\x04hits\x18\x01 \x03(\x0b\x32\x12.cairngraph.v1.Hit\x12\x0f\n\x07warning\x18\x02 \x01(\t\"\xea\x02\n\x18GraphGuidedSearchRequest\x12\x14\n\x0cseed_node_id\x18\x01 \x01(\t\x12.\n\x0fquery_embedding\x18\x02 \x01(\x0b\x32\x15.cairngraph.v1.Vector\x12\x0c\n\x04text\x18\x03 \x01(\t\x12\x11\n\x04hops\x18\x04 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x01k\x18\x05 \x01(\rH\x01\x88\x01\x01\x12\x0e\n\x06labels\x18\x06 \x03(\t\x12%\n\x06\x66ilter\x18\x07 \x01(\x0b\x32\x15.cairngraph.v1.Filter\x12\x12\n\nedge_types\x18\x08 \x03(\t\x12\x30\n\tdirection\x18\t \x01(\x0e\x32\x18.cairngraph.v1.DirectionH\x02\x88\x01\x01\x12\x10\n\x08ids_only\x18\n \x01(\x08\x12+\n\x07options\x18\x0b \x01(\x0b\x32\x1a.cairngraph.v1.ReadOptionsB\x07\n\x05_hopsB\x04\n\x02_kB\x0c\n\n_direction\"=\n\x19GraphGuidedSearchResponse\x12 \n\x04hits\x18\x01 \x03(\x0b\x32\x12.cairngraph.v1.Hit\"\xac\x01\n\x05Index\x12\x0c\n\x04name\x18\x01 \x01(\t\x12&\n\x04kind\x18\x02 \x01(\x0e\x32\x18.cairngraph.v1.IndexKind\x12\r\n\x05label\x18\x03 \x01(\t\x12\x12\n\nproperties\x18\x04 \x03(\t\x12\x11\n\tdimension\x18\x05 \x01(\r\x12%\n\x06metric\x18\x06 \x01(\x0e\x32\x15.cairngraph.v1.Metric\x12\x10\n\x08language\x18\x07 \x01(\t\"\xe8\x01\n\x18\x43reateVectorIndexRequest\x12\r\n\x05label\x18\x01 \x01(\t\x12\x11\n\tdimension\x18\x02 \x01(\r\x12\x15\n\x08property\x18\x03 \x01(\tH\x00\x88\x01\x01\x12%\n\x06metric\x18\x04 \x01(\x0e\x32\x15.cairngraph.v1.Metric\x12\x11\n\x04name\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x15\n\rif_not_exists\x18\x06 \x01(\x08\x12,\n\x07options\x18\x07 \x01(\x0b\x32\x1b.cairngraph.v1.WriteOptionsB\x0b\n\t_propertyB\x07\n\x05_name\"@\n\x19\x43reateVectorIndexResponse\x12#\n\x05index\x18\x01 \x01(\x0b\x32\x14.cairngraph.v1.Index\"\xc0\x01\n\x16\x43reateTextIndexRequest\x12\r\n\x05label\x18\x01 \x01(\t\x12\x12\n\nproperties\x18\x02 \x03(\t\x12\x15\n\x08language\x18\x03 \x01(\tH\x00\x88\x01\x01\x12\x11\n\x04name\x18\x04 \x01(\tH\x01\x88\x01\x01\x12\x15\n\rif_not_exists\x18\x05 \x01(\x08\x12,\n\x07options\x18\x06 \x01(\x0b\x32\x1b.cairngraph.v1.WriteOptionsB\x0b\n\t_languageB\x07\n\x05_name\">\n\x17\x43reateTextIndexResponse\x12#\n\x05index\x18\x01 \x01(\x0b\x32\x14.cairngraph.v1.Index\"A\n\x12ListIndexesRequest\x12+\n\x07options\x18\x01 \x01(\x0b\x32\x1a.cairngraph.v1.ReadOptions\"<\n\x13ListIndexesResponse\x12%\n\x07indexes\x18\x01 \x03(\x0b\x32\x14.cairngraph.v1.Index\"a\n\x10\x44ropIndexRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tif_exists\x18\x02 \x01(\x08\x12,\n\x07options\x18\x03 \x01(\x0b\x32\x1b.cairngraph.v1.WriteOptions\"\x13\n\x11\x44ropIndexResponse*\x86\x01\n\nSearchMode\x12\x1b\n\x17SEARCH_MODE_UNSPECIFIED\x10\x00\x12\x16\n\x12SEARCH_MODE_VECTOR\x10\x01\x12\x14\n\x10SEARCH_MODE_TEXT\x10\x02\x12\x16\n\x12SEARCH_MODE_HYBRID\x10\x03\x12\x15\n\x11SEARCH_MODE_GRAPH\x10\x04*R\n\x06Metric\x12\x16\n\x12METRIC_UNSPECIFIED\x10\x00\x12\x11\n\rMETRIC_COSINE\x10\x01\x12\x0e\n\nMETRIC_DOT\x10\x02\x12\r\n\tMETRIC_L2\x10\x03*l\n\tIndexKind\x12\x1a\n\x16INDEX_KIND_UNSPECIFIED\x10\x00\x12\x17\n\x13INDEX_KIND_PROPERTY\x10\x01\x12\x15\n\x11INDEX_KIND_VECTOR\x10\x02\x12\x13\n\x0fINDEX_KIND_TEXT\x10\x03\x32\x99\x05\n\rSearchService\x12S\n\nSearchText\x12 .cairngraph.v1.SearchTextRequest\x1a!.cairngraph.v1.SearchTextResponse0\x01\x12Y\n\x0cHybridSearch\x12\".cairngraph.v1.HybridSearchRequest\x1a#.cairngraph.v1.HybridSearchResponse0\x01\x12h\n\x11GraphGuidedSearch\x12\'.cairngraph.v1.GraphGuidedSearchRequest\x1a(.cairngraph.v1.GraphGuidedSearchResponse0\x01\x12\x66\n\x11\x43reateVectorIndex\x12\'.cairngraph.v1.CreateVectorIndexRequest\x1a(.cairngraph.v1.CreateVectorIndexResponse\x12`\n\x0f\x43reateTextIndex\x12%.cairngraph.v1.CreateTextIndexRequest\x1a&.cairngraph.v1.CreateTextIndexResponse\x12T\n\x0bListIndexes\x12!.cairngraph.v1.ListIndexesRequest\x1a\".cairngraph.v1.ListIndexesResponse\x12N\n\tDropIndex\x12\x1f.cairngraph.v1.DropIndexRequest\x1a .cairngraph.v1.DropIndexResponseB2B\x12SearchServiceProtoP\x01Z\x1a\x63\x61irngraph/v1;cairngraphv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,42 +36,42 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'cairngraph.v1.search_servic
 if not _descriptor._USE_C_DESCRIPTORS:
   _globals['DESCRIPTOR']._loaded_options = None
   _globals['DESCRIPTOR']._serialized_options = b'B\022SearchServiceProtoP\001Z\032cairngraph/v1;cairngraphv1'
-  _globals['_SEARCHMODE']._serialized_start=2181
-  _globals['_SEARCHMODE']._serialized_end=2315
-  _globals['_METRIC']._serialized_start=2317
-  _globals['_METRIC']._serialized_end=2399
-  _globals['_INDEXKIND']._serialized_start=2401
-  _globals['_INDEXKIND']._serialized_end=2509
+  _globals['_SEARCHMODE']._serialized_start=2219
+  _globals['_SEARCHMODE']._serialized_end=2353
+  _globals['_METRIC']._serialized_start=2355
+  _globals['_METRIC']._serialized_end=2437
+  _globals['_INDEXKIND']._serialized_start=2439
+  _globals['_INDEXKIND']._serialized_end=2547
   _globals['_SEARCHTEXTREQUEST']._serialized_start=172
   _globals['_SEARCHTEXTREQUEST']._serialized_end=345
   _globals['_SEARCHTEXTRESPONSE']._serialized_start=347
   _globals['_SEARCHTEXTRESPONSE']._serialized_end=401
   _globals['_HYBRIDSEARCHREQUEST']._serialized_start=404
-  _globals['_HYBRIDSEARCHREQUEST']._serialized_end=691
-  _globals['_HYBRIDSEARCHRESPONSE']._serialized_start=693
-  _globals['_HYBRIDSEARCHRESPONSE']._serialized_end=766
-  _globals['_GRAPHGUIDEDSEARCHREQUEST']._serialized_start=769
-  _globals['_GRAPHGUIDEDSEARCHREQUEST']._serialized_end=1131
-  _globals['_GRAPHGUIDEDSEARCHRESPONSE']._serialized_start=1133
-  _globals['_GRAPHGUIDEDSEARCHRESPONSE']._serialized_end=1194
-  _globals['_INDEX']._serialized_start=1197
-  _globals['_INDEX']._serialized_end=1369
-  _globals['_CREATEVECTORINDEXREQUEST']._serialized_start=1372
-  _globals['_CREATEVECTORINDEXREQUEST']._serialized_end=1604
-  _globals['_CREATEVECTORINDEXRESPONSE']._serialized_start=1606
-  _globals['_CREATEVECTORINDEXRESPONSE']._serialized_end=1670
-  _globals['_CREATETEXTINDEXREQUEST']._serialized_start=1673
-  _globals['_CREATETEXTINDEXREQUEST']._serialized_end=1865
-  _globals['_CREATETEXTINDEXRESPONSE']._serialized_start=1867
-  _globals['_CREATETEXTINDEXRESPONSE']._serialized_end=1929
-  _globals['_LISTINDEXESREQUEST']._serialized_start=1931
-  _globals['_LISTINDEXESREQUEST']._serialized_end=1996
-  _globals['_LISTINDEXESRESPONSE']._serialized_start=1998
-  _globals['_LISTINDEXESRESPONSE']._serialized_end=2058
-  _globals['_DROPINDEXREQUEST']._serialized_start=2060
-  _globals['_DROPINDEXREQUEST']._serialized_end=2157
-  _globals['_DROPINDEXRESPONSE']._serialized_start=2159
-  _globals['_DROPINDEXRESPONSE']._serialized_end=2178
-  _globals['_SEARCHSERVICE']._serialized_start=2512
-  _globals['_SEARCHSERVICE']._serialized_end=3177
+  _globals['_HYBRIDSEARCHREQUEST']._serialized_end=729
+  _globals['_HYBRIDSEARCHRESPONSE']._serialized_start=731
+  _globals['_HYBRIDSEARCHRESPONSE']._serialized_end=804
+  _globals['_GRAPHGUIDEDSEARCHREQUEST']._serialized_start=807
+  _globals['_GRAPHGUIDEDSEARCHREQUEST']._serialized_end=1169
+  _globals['_GRAPHGUIDEDSEARCHRESPONSE']._serialized_start=1171
+  _globals['_GRAPHGUIDEDSEARCHRESPONSE']._serialized_end=1232
+  _globals['_INDEX']._serialized_start=1235
+  _globals['_INDEX']._serialized_end=1407
+  _globals['_CREATEVECTORINDEXREQUEST']._serialized_start=1410
+  _globals['_CREATEVECTORINDEXREQUEST']._serialized_end=1642
+  _globals['_CREATEVECTORINDEXRESPONSE']._serialized_start=1644
+  _globals['_CREATEVECTORINDEXRESPONSE']._serialized_end=1708
+  _globals['_CREATETEXTINDEXREQUEST']._serialized_start=1711
+  _globals['_CREATETEXTINDEXREQUEST']._serialized_end=1903
+  _globals['_CREATETEXTINDEXRESPONSE']._serialized_start=1905
+  _globals['_CREATETEXTINDEXRESPONSE']._serialized_end=1967
+  _globals['_LISTINDEXESREQUEST']._serialized_start=1969
+  _globals['_LISTINDEXESREQUEST']._serialized_end=2034
+  _globals['_LISTINDEXESRESPONSE']._serialized_start=2036
+  _globals['_LISTINDEXESRESPONSE']._serialized_end=2096
+  _globals['_DROPINDEXREQUEST']._serialized_start=2098
+  _globals['_DROPINDEXREQUEST']._serialized_end=2195
+  _globals['_DROPINDEXRESPONSE']._serialized_start=2197
+  _globals['_DROPINDEXRESPONSE']._serialized_end=2216
+  _globals['_SEARCHSERVICE']._serialized_start=2550
+  _globals['_SEARCHSERVICE']._serialized_end=3215
 # @@protoc_insertion_point(module_scope)

@@ -184,12 +184,17 @@ class HybridSearchRequest(_message.Message):
     SEED_NODE_IDS_FIELD_NUMBER: _builtins.int
     IDS_ONLY_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    SEED_HOPS_FIELD_NUMBER: _builtins.int
     text: _builtins.str
     k: _builtins.int
     """Hits wanted. If unset, the tenant's `retrieval_k`."""
     mode: Global___SearchMode.ValueType
     ids_only: _builtins.bool
     """Leave `Hit.node` unset."""
+    seed_hops: _builtins.int
+    """If set, only the seed nodes and what lies within this many hops of one, either way, are hits.
+    NOT_FOUND if a seed is missing.
+    """
     @_builtins.property
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Search the nodes that have any of these. All nodes if empty."""
@@ -220,14 +225,20 @@ class HybridSearchRequest(_message.Message):
         seed_node_ids: _abc.Iterable[_builtins.str] | None = ...,
         ids_only: _builtins.bool = ...,
         options: _options_pb2.ReadOptions | None = ...,
+        seed_hops: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "filter", b"filter", "k", b"k", "options", b"options", "query_embedding", b"query_embedding"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_seed_hops", b"_seed_hops", "filter", b"filter", "k", b"k", "options", b"options", "query_embedding", b"query_embedding", "seed_hops", b"seed_hops"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "filter", b"filter", "ids_only", b"ids_only", "k", b"k", "labels", b"labels", "mode", b"mode", "options", b"options", "query_embedding", b"query_embedding", "seed_node_ids", b"seed_node_ids", "text", b"text"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_k", b"_k", "_seed_hops", b"_seed_hops", "filter", b"filter", "ids_only", b"ids_only", "k", b"k", "labels", b"labels", "mode", b"mode", "options", b"options", "query_embedding", b"query_embedding", "seed_hops", b"seed_hops", "seed_node_ids", b"seed_node_ids", "text", b"text"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__k: _TypeAlias = _typing.Literal["k"]  # noqa: Y015
     _WhichOneofArgType__k: _TypeAlias = _typing.Literal["_k", b"_k"]  # noqa: Y015
+    _WhichOneofReturnType__seed_hops: _TypeAlias = _typing.Literal["seed_hops"]  # noqa: Y015
+    _WhichOneofArgType__seed_hops: _TypeAlias = _typing.Literal["_seed_hops", b"_seed_hops"]  # noqa: Y015
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__k) -> _WhichOneofReturnType__k | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__seed_hops) -> _WhichOneofReturnType__seed_hops | None: ...
 
 Global___HybridSearchRequest: _TypeAlias = HybridSearchRequest  # noqa: Y015
 

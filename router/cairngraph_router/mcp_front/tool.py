@@ -27,6 +27,7 @@ _SYNONYMS: Final = {
     "question": "query",
     "parameters": "params",
     "stage": "to_stage",
+    "hops": "seed_hops",
     "limit": "k",
     "k": "limit",
     "node_id": "entity_id",

@@ -97,6 +97,9 @@ async def hybrid_search(
         seed_ids=inputs.check_seeds(request.seed_node_ids),
     )
     async with context.reading(request.options) as transaction:
+        if request.HasField("seed_hops"):
+            hops = inputs.check_hops(request.seed_hops, "seed_hops")
+            question = await guided.near_seeds(transaction, question, hops)
         warnings: list[str] = []
         hits = await hybrid.answer(context.router, transaction, question, warnings.append)
         for warning in warnings:

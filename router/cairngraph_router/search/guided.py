@@ -1,4 +1,4 @@
-"""A search of what lies within some hops of one node."""
+"""A search of what lies within some hops of one node, or of several."""
 
 from dataclasses import replace
 
@@ -33,7 +33,7 @@ async def around(
     hops: int,
 ) -> list[Found]:
     """Answer from among the seed and what it reaches. Each hit has a shortest path from it."""
-    distances = await _distances(transaction, seed_id, step, hops)
+    distances = await _distances(transaction, [seed_id], step, hops)
     within = question.among.within
     reached = list(distances) if within is None else [i for i in within if i in distances]
     question = replace(question, among=replace(question.among, within=reached))
@@ -42,12 +42,21 @@ async def around(
     return [_with_path(hit, before) for hit in hits]
 
 
+async def near_seeds(transaction: Transaction, question: Question, hops: int) -> Question:
+    """Return the question as asked of its seeds, and of what lies within `hops` of them."""
+    if not question.seed_ids:
+        raise InvalidArgument("seed_hops needs seed_nodes", field="seed_hops")
+    reached = await _distances(transaction, list(question.seed_ids), Step(DIRECTION_BOTH), hops)
+    return replace(question, among=replace(question.among, within=list(reached)))
+
+
 async def _distances(
-    transaction: Transaction, seed_id: str, step: Step, hops: int
+    transaction: Transaction, seed_ids: list[str], step: Step, hops: int
 ) -> dict[str, int]:
-    if not await transaction.get(transaction.buffer.nodes, seed_id):
-        raise not_found(NODE, seed_id)
-    distances, frontier = {seed_id: 0}, [seed_id]
+    seeds = await transaction.get_many(transaction.buffer.nodes, seed_ids)
+    if missing := [seed_id for seed_id in seed_ids if seed_id not in seeds]:
+        raise not_found(NODE, missing[0])
+    distances, frontier = dict.fromkeys(seed_ids, 0), seed_ids
     for distance in range(1, hops + 1):
         reach = await queries.hop(transaction, frontier, step, with_edges=False)
         frontier = [i for i in dict.fromkeys(reach.node_ids) if i not in distances]

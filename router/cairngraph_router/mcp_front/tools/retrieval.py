@@ -27,7 +27,8 @@ async def hybrid_query(
     engine: AsyncGraphEngine,
     query: Annotated[str, Meta(description="A question, or some words.")],
     k: Limit | None = None,
-    seed_nodes: Annotated[Names, Meta(description="Ids whose neighbours to favour.")] = None,
+    seed_nodes: Annotated[Names, Meta(description="Search only near these ids.")] = None,
+    seed_hops: Annotated[int, Meta(description="How near, along edges either way.")] = 2,
     label: Names = None,
     filters: Filters = None,
     mode: Mode = "graph",
@@ -38,7 +39,14 @@ async def hybrid_query(
     Each hit has its node, its best passage, and the path that led to it.
     """
     hits = await engine.hybrid_search(
-        query, k, label, filters, mode, query_embedding=query_embedding, seed_nodes=seed_nodes
+        query,
+        k,
+        label,
+        filters,
+        mode,
+        query_embedding=query_embedding,
+        seed_nodes=seed_nodes,
+        seed_hops=seed_hops if seed_nodes else None,
     )
     warnings = engine.warnings if isinstance(engine, InProcessEngine) else []
     return {"hits": hits} | ({"warning": warnings[-1]} if warnings else {})
