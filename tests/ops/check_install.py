@@ -11,6 +11,7 @@ import sys
 import tarfile
 import tempfile
 import time
+import zipfile
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parents[2]
@@ -61,6 +62,8 @@ def wheel_from_the_sdist():
     with tarfile.open(sdist) as archive:
         assert any(name.endswith("node/raft/Cargo.toml") for name in archive.getnames())
     (wheel,) = Path("dist").glob("*-cp311-abi3-*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert "cairngraph_router/console/static/index.html" in archive.namelist()
     check_demo_and_cluster(install("from-wheel", wheel))
 
 
