@@ -253,6 +253,24 @@ def test_lists_come_in_pages_and_tasks_change_hands(je):
     assert len(je.list_hitl(status=["resolved", "withdrawn"])) == 2
 
 
+def test_pages_of_tasks_go_by_age(je):
+    je.define_journey("test", [StageSpec("gate", ["done"], requires_hitl=True), DONE])
+    names = list("hgfedcba")
+    for name in names:
+        je.start("test", instance_id=name)
+    assert [task.instance_id for task in je.list_hitl()] == names
+    newest = je.list_hitl(limit=3, newest_first=True)
+    older = je.list_hitl(limit=3, newest_first=True, page_token=newest.next_page_token)
+    assert [task.instance_id for task in newest + older] == list("abcdef")
+
+    oldest = je.list_hitl(limit=3)
+    je.resolve_hitl(oldest[-1].task_id, "approve")  # the token outlives the task that it names
+    rest = je.list_hitl(page_token=oldest.next_page_token)
+    assert ([task.instance_id for task in oldest + rest], rest.next_page_token) == (names, None)
+    with pytest.raises(errors.InvalidArgument, match="page_token"):
+        je.list_hitl(page_token=je.list_instances(limit=1).next_page_token)
+
+
 def test_a_failed_dispatch_is_replayed(je):
     instance_id = started(je, StageSpec("a", ["done"], advise=True), DONE)
     je.fail_step(je.claim_step(kind="advice"), TimeoutError("no answer"), permanent=True)

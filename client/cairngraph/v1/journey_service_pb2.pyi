@@ -138,6 +138,28 @@ DEFINITION_FORMAT_JSON: DefinitionFormat.ValueType  # 2
 DEFINITION_FORMAT_MERMAID: DefinitionFormat.ValueType  # 3
 Global___DefinitionFormat: _TypeAlias = DefinitionFormat  # noqa: Y015
 
+class _HitlTaskOrder:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _HitlTaskOrderEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_HitlTaskOrder.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    HITL_TASK_ORDER_UNSPECIFIED: _HitlTaskOrder.ValueType  # 0
+    """By id, which is the cheapest way to list them all."""
+    HITL_TASK_ORDER_OLDEST_FIRST: _HitlTaskOrder.ValueType  # 1
+    HITL_TASK_ORDER_NEWEST_FIRST: _HitlTaskOrder.ValueType  # 2
+
+class HitlTaskOrder(_HitlTaskOrder, metaclass=_HitlTaskOrderEnumTypeWrapper):
+    """Each field that is set narrows the list.
+    The order of a list of tasks. By age, the server reads every task that matches for each page.
+    """
+
+HITL_TASK_ORDER_UNSPECIFIED: HitlTaskOrder.ValueType  # 0
+"""By id, which is the cheapest way to list them all."""
+HITL_TASK_ORDER_OLDEST_FIRST: HitlTaskOrder.ValueType  # 1
+HITL_TASK_ORDER_NEWEST_FIRST: HitlTaskOrder.ValueType  # 2
+Global___HitlTaskOrder: _TypeAlias = HitlTaskOrder  # noqa: Y015
+
 @_typing.final
 class JourneyInstance(_message.Message):
     """One run of a definition."""
@@ -1648,8 +1670,6 @@ Global___ListJourneysResponse: _TypeAlias = ListJourneysResponse  # noqa: Y015
 
 @_typing.final
 class ListHitlTasksRequest(_message.Message):
-    """Each field that is set narrows the list."""
-
     DESCRIPTOR: _descriptor.Descriptor
 
     JOURNEY_TYPE_FIELD_NUMBER: _builtins.int
@@ -1659,11 +1679,14 @@ class ListHitlTasksRequest(_message.Message):
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    ORDER_FIELD_NUMBER: _builtins.int
     journey_type: _builtins.str
     instance_id: _builtins.str
     assignee: _builtins.str
     page_size: _builtins.int
     page_token: _builtins.str
+    order: Global___HitlTaskOrder.ValueType
+    """A page token is for the order that gave it."""
     @_builtins.property
     def statuses(self) -> _containers.RepeatedScalarFieldContainer[Global___HitlTaskStatus.ValueType]:
         """The open ones, pending and claimed, if empty."""
@@ -1680,10 +1703,11 @@ class ListHitlTasksRequest(_message.Message):
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         options: _options_pb2.ReadOptions | None = ...,
+        order: Global___HitlTaskOrder.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignee", b"assignee", "instance_id", b"instance_id", "journey_type", b"journey_type", "options", b"options", "page_size", b"page_size", "page_token", b"page_token", "statuses", b"statuses"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignee", b"assignee", "instance_id", b"instance_id", "journey_type", b"journey_type", "options", b"options", "order", b"order", "page_size", b"page_size", "page_token", b"page_token", "statuses", b"statuses"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

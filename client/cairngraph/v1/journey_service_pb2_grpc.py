@@ -290,7 +290,7 @@ class JourneyServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ListHitlTasks(self, request, context):
-        """Lists tasks by id. This and the next need `journey:read` or `hitl:resolve`.
+        """Lists tasks. This and the next need `journey:read` or `hitl:resolve`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -77,7 +77,7 @@ class JourneyServiceStub:
     ListJourneys: _grpc.UnaryUnaryMultiCallable[_journey_service_pb2.ListJourneysRequest, _journey_service_pb2.ListJourneysResponse]
     """Lists instances by id, without their state and outputs."""
     ListHitlTasks: _grpc.UnaryUnaryMultiCallable[_journey_service_pb2.ListHitlTasksRequest, _journey_service_pb2.ListHitlTasksResponse]
-    """Lists tasks by id. This and the next need `journey:read` or `hitl:resolve`."""
+    """Lists tasks. This and the next need `journey:read` or `hitl:resolve`."""
     GetHitlTask: _grpc.UnaryUnaryMultiCallable[_journey_service_pb2.GetHitlTaskRequest, _journey_service_pb2.GetHitlTaskResponse]
     """Returns a task. NOT_FOUND if there is none."""
     AssignHitlTask: _grpc.UnaryUnaryMultiCallable[_journey_service_pb2.AssignHitlTaskRequest, _journey_service_pb2.AssignHitlTaskResponse]
@@ -162,7 +162,7 @@ class JourneyServiceAsyncStub(JourneyServiceStub):
     ListJourneys: _aio.UnaryUnaryMultiCallable[_journey_service_pb2.ListJourneysRequest, _journey_service_pb2.ListJourneysResponse]  # type: ignore[assignment]
     """Lists instances by id, without their state and outputs."""
     ListHitlTasks: _aio.UnaryUnaryMultiCallable[_journey_service_pb2.ListHitlTasksRequest, _journey_service_pb2.ListHitlTasksResponse]  # type: ignore[assignment]
-    """Lists tasks by id. This and the next need `journey:read` or `hitl:resolve`."""
+    """Lists tasks. This and the next need `journey:read` or `hitl:resolve`."""
     GetHitlTask: _aio.UnaryUnaryMultiCallable[_journey_service_pb2.GetHitlTaskRequest, _journey_service_pb2.GetHitlTaskResponse]  # type: ignore[assignment]
     """Returns a task. NOT_FOUND if there is none."""
     AssignHitlTask: _aio.UnaryUnaryMultiCallable[_journey_service_pb2.AssignHitlTaskRequest, _journey_service_pb2.AssignHitlTaskResponse]  # type: ignore[assignment]
@@ -328,7 +328,7 @@ class JourneyServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _journey_service_pb2.ListHitlTasksRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_journey_service_pb2.ListHitlTasksResponse, _abc.Awaitable[_journey_service_pb2.ListHitlTasksResponse]]:
-        """Lists tasks by id. This and the next need `journey:read` or `hitl:resolve`."""
+        """Lists tasks. This and the next need `journey:read` or `hitl:resolve`."""
 
     @_abc_1.abstractmethod
     def GetHitlTask(

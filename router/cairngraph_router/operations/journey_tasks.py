@@ -18,6 +18,7 @@ from cairngraph_router.operations.journey_inputs import (
     check_state,
     check_text,
     list_page,
+    list_page_by_age,
     matching,
     reading,
     require,
@@ -39,6 +40,8 @@ async def list_hitl_tasks(
     require(context, rights.READ, rights.RESOLVE)
     if not _STATUSES.keys() >= (asked := set(request.statuses)):
         raise InvalidArgument("this router knows no such status", field="statuses")
+    if request.order not in pb.HitlTaskOrder.values():
+        raise InvalidArgument("this router knows no such order", field="order")
     wanted = matching(
         journeys.TASK,
         status=sorted(map(_STATUSES.__getitem__, asked) if asked else journeys.OPEN_TASK_STATUSES),
@@ -51,7 +54,13 @@ async def list_hitl_tasks(
         return views.task(node)
 
     async with reading(context, request.options) as transaction:
-        page, token = await list_page(transaction, wanted, request, describe)
+        if request.order:
+            newest_first = request.order == pb.HITL_TASK_ORDER_NEWEST_FIRST
+            page, token = await list_page_by_age(
+                transaction, wanted, request, describe, newest_first=newest_first
+            )
+        else:
+            page, token = await list_page(transaction, wanted, request, describe)
     return pb.ListHitlTasksResponse(tasks=page, next_page_token=token)
 
 

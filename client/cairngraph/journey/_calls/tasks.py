@@ -18,7 +18,11 @@ from cairngraph.journey._calls.requests import (
     write,
 )
 from cairngraph.journey._results import HITLTask
-from cairngraph.v1.journey_service_pb2 import HitlTaskStatus
+from cairngraph.v1.journey_service_pb2 import (
+    HITL_TASK_ORDER_NEWEST_FIRST,
+    HITL_TASK_ORDER_OLDEST_FIRST,
+    HitlTaskStatus,
+)
 from cairngraph.v1.session_service_pb2 import Call, Reply
 
 
@@ -29,13 +33,14 @@ def list_hitl(
     instance_id: str | None = None,
     assignee: str | None = None,
     status: Names = None,
+    newest_first: bool = False,
     limit: int | None = None,
     page_token: str | None = None,
     timeout_seconds: float | None = None,
 ) -> Steps[Page[HITLTask]]:
-    """Return the open tasks, or those of some `status`: all of them, or the next `limit` by id.
+    """Return the open tasks, or those of some `status`: all of them, or the next `limit`.
 
-    What it returns is in order of age, the oldest first.
+    They come in order of age, the oldest first unless `newest_first`.
     """
 
     def take(reply: Reply) -> tuple[list[HITLTask], str]:
@@ -48,8 +53,12 @@ def list_hitl(
     fill_text(request, page_token=page_token)
     for each in arguments.names(status, "status"):
         request.statuses.append(code(HitlTaskStatus, each, "status"))
+    if limit is not None or page_token:  # or else all of them come, and are sorted here
+        request.order = (
+            HITL_TASK_ORDER_NEWEST_FIRST if newest_first else HITL_TASK_ORDER_OLDEST_FIRST
+        )
     found = yield from pages(scope, call, request, take, limit, None, timeout_seconds)
-    found.sort(key=lambda task: task.created_at)
+    found.sort(key=lambda task: (task.created_at, task.task_id), reverse=bool(newest_first))
     return found
 
 

@@ -32,11 +32,10 @@ export function inbox(element, { id, signal }) {
 
   async function load() {
     const wanted = status.value;
-    const page = await pages("tasks", { status: STATUSES[wanted] }, pageCount);
+    const which = { status: STATUSES[wanted], newest_first: wanted === "closed" };
+    const page = await pages("tasks", which, pageCount);
     if (wanted !== status.value) return;
-    page.items.sort((a, b) =>
-      wanted === "open" ? a.created_at - b.created_at : b.resolved_at - a.resolved_at,
-    );
+    if (wanted === "closed") page.items.sort((a, b) => b.resolved_at - a.resolved_at);
     found = page;
     if (!id && page.items.length && !signal.aborted) {
       history.replaceState(null, "", address("inbox", page.items[0].task_id));

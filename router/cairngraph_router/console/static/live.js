@@ -7,7 +7,7 @@ import { parse } from "./json.js";
 import { problem } from "./parts.js";
 import { may } from "./session.js";
 
-const PAUSE_MILLISECONDS = 500; // between two loads, however busy the tenant is
+const PAUSE_MILLISECONDS = 500; // at least, between two loads, however busy the tenant is
 const RETRY_MILLISECONDS = 1500;
 const SILENCE_MILLISECONDS = 40_000; // the server sends something every 15 s
 
@@ -21,6 +21,7 @@ export function keepLoading(load, { signal, errors, seconds }) {
     let reported;
     while (await visible(signal)) {
       wanted = new AbortController();
+      const began = performance.now();
       const failure = await load().then(
         () => null,
         (error) => error,
@@ -28,7 +29,7 @@ export function keepLoading(load, { signal, errors, seconds }) {
       if (failure && !(failure instanceof Failure)) reportError(failure);
       if (failure?.message !== reported) fill(errors, failure && problem(failure));
       reported = failure?.message;
-      await sleep(PAUSE_MILLISECONDS, signal);
+      await sleep(Math.max(PAUSE_MILLISECONDS, performance.now() - began), signal);
       await sleep(failure?.mayPass ? RETRY_MILLISECONDS : seconds * 1000, signal, wanted.signal);
     }
   })();

@@ -17,6 +17,7 @@ class Inbox(Paging, kw_only=True):
     status: list[Literal["pending", "claimed", "resolved", "withdrawn"]] = msgspec.field(
         default_factory=list
     )
+    newest_first: bool = False
 
 
 class Assignment(Acting, kw_only=True):
@@ -33,7 +34,7 @@ class Decision(Acting, kw_only=True):
 
 @route("GET", "/tasks")
 async def list_tasks(engine: AsyncGraphEngine, given: Inbox) -> Listed[HITLTask]:
-    """List the open tasks, or those of some `status`."""
+    """List the open tasks, or those of some `status`, the oldest first."""
     return listed(await AsyncJourneyEngine(engine).list_hitl(**given.keywords()))
 
 

@@ -176,6 +176,7 @@ async def list_hitl(
     instance_id: str | None = None,
     assignee: str | None = None,
     status: Annotated[Names, Meta(description="Such as resolved. Else the open ones.")] = None,
+    newest_first: bool = False,
     limit: Limit = _PAGE_ITEMS,
     page_token: Token = None,
 ) -> Map:
@@ -185,6 +186,7 @@ async def list_hitl(
         instance_id=instance_id,
         assignee=assignee,
         status=status,
+        newest_first=newest_first,
         limit=limit,
         page_token=page_token,
     )
