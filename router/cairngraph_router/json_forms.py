@@ -6,6 +6,7 @@ JSON has no type for are tagged, as `cairngraph export` writes them.
 
 import dataclasses
 import datetime as dt
+import re
 from typing import Any, Final
 
 import msgspec
@@ -18,6 +19,7 @@ from cairngraph.journey import JourneyDefinition
 from cairngraph.values import Vector
 from cairngraph_core.formats import tagged
 
+_FIELD_AT_FAULT: Final = re.compile(r"(?:field `|at `\$\.)(\w{1,100})")
 _VERSION: Final = ("properties", "version", "timestamp", "agent_metadata")
 # The attributes of the results that are no dataclasses.
 ATTRIBUTES: Final[dict[type, tuple[str, ...]]] = {
@@ -89,6 +91,12 @@ def from_json(plain: object, field: str) -> Any:
         return tagged.from_plain(plain)
     except (ValueError, RecursionError) as error:
         raise InvalidArgument(f"{field}: {error}", field=field) from None
+
+
+def field_at_fault(error: Exception) -> str:
+    """Return the argument that one of msgspec's validation errors is about, if it says."""
+    found = _FIELD_AT_FAULT.search(str(error))
+    return found[1] if found else ""
 
 
 def encode(value: object) -> bytes:

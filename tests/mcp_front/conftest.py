@@ -26,7 +26,7 @@ def collector():
 
 
 @pytest.fixture(scope="package")
-def server(model, collector, tmp_path_factory):
+def environment(model, collector, tmp_path_factory):
     models = tmp_path_factory.mktemp("models") / "models.toml"
     models.write_text(
         f"""
@@ -35,14 +35,18 @@ def server(model, collector, tmp_path_factory):
         chat.small = {{model = "ollama:llama3.2", base_url = "{model.base_url()}"}}
         """
     )
-    env = {
+    return {
         "CAIRNGRAPH_ADMIN_KEY": ADMIN_KEY,
         "CAIRNGRAPH_MODELS": str(models),
         "OTEL_EXPORTER_OTLP_ENDPOINT": collector.http_endpoint,
         "OTEL_BSP_SCHEDULE_DELAY": "100",
         "OTEL_TRACES_SAMPLER": "parentbased_always_off",
     }
-    with launch_server(tmp_path_factory.mktemp("server"), shards=4, env=env) as launched:
+
+
+@pytest.fixture(scope="package")
+def server(environment, tmp_path_factory):
+    with launch_server(tmp_path_factory.mktemp("server"), shards=4, env=environment) as launched:
         yield launched
         output = launched.output()
     assert "Traceback" not in output and "cgk_" not in output, output

@@ -49,6 +49,9 @@ def test_the_starter_profile(server, tenant):
         ("graph.renew_claim", {"claim_id": "f" * 16 + ":a"}, "claim_id", "graph.claim"),
         ("graph.pagerank", {"community_id": 3}, "community_id", "0 communities"),
         ("memory.history", {"entity_id": "a", "page_token": "9" * 19 + "+0"}, "page_token", "not"),
+        ("data.ingest_file", {"content": "%PDF-1.7 1 0 obj"}, "content", "text"),
+        ("data.ingest_file", {"content": "JVBERi0xLjcK"}, "content", "base64"),
+        ("graph.add_node", {"properties": "{broken"}, "properties", "object"),
         ("feedback.summary", {}, "thread_id", "either"),
     ],
 )
@@ -56,6 +59,20 @@ def test_a_bad_argument_is_named(agent, tool, arguments, field, advice):
     with pytest.raises(errors.InvalidArgument, match=advice) as refusal:
         agent(tool, **arguments)
     assert refusal.value.field == field
+
+
+def test_arguments_as_models_spell_them(agent, engine):
+    agent("graph.add_node", node_id="[1]", label='["Hut", "Open"]', properties='{"sign": "[2]"}')
+    hut = engine.get_node("[1]")
+    assert (sorted(hut.labels), hut.properties) == (["Hut", "Open"], {"sign": "[2]"})
+    loop = {"source_id": "[1]", "target_id": "[1]", "edge_type": "RISK"}
+    agent("graph.add_edge", **loop, weight=0.8)
+    (edge,) = agent("graph.traverse", entity="[1]", edge_types=["RISK"], hops=2)["edges"]
+    assert edge["properties"] == {"weight": 0.8}
+    with pytest.raises(errors.InvalidArgument, match="twice"):
+        agent("graph.add_edge", **loop, weight=0.8, properties={"weight": 0.1})
+    agent("data.ingest_file", filename=r"C:\notes\day_one.txt", text="Rain.")
+    assert engine.get_node(r"C:\notes\day_one.txt").properties["title"] == "day one"
 
 
 def test_a_misspelt_tool_gets_a_suggestion(agent):

@@ -2,9 +2,12 @@
 
 import pytest
 
-from cairngraph import errors
+from cairngraph import GraphEngine, errors
 from cairngraph.journey import JourneyEngine, StageSpec
+from cairngraph_ops.local.launch import launch_cluster
 from harness.agents import agent_of
+
+from .conftest import ADMIN_KEY
 
 AGENT = "node:* edge:* query:* journey:read journey:run"
 
@@ -18,6 +21,14 @@ def test_the_three_patterns(server, engine, transport):
         attention(engine, agent)
         relay(engine, agent)
         parliament(engine, agent, officer)
+
+
+def test_the_three_patterns_on_a_cluster(environment, tmp_path):
+    with (
+        launch_cluster(tmp_path, shards=2, env=environment) as cluster,
+        GraphEngine(cluster.target, api_key=ADMIN_KEY) as engine,
+    ):
+        test_the_three_patterns(cluster, engine, "http")
 
 
 def attention(engine, agent):

@@ -74,9 +74,11 @@ def test_pages_have_everything_once(agent, engine):
 
 def test_a_second_page_never_writes_again(agent, engine):
     writing = "UNWIND range(1, 5) AS n CREATE (:Row) RETURN n"
-    token = agent("graph.query", query=writing, limit=2)["next_page_token"]
-    with pytest.raises(errors.CairnGraphError, match=r"writes|read.only"):
-        agent("graph.query", query=writing, page_token=token)
+    page = agent("graph.query", query=writing, limit=2)
+    assert (len(page["rows"]), page["row_count"], page["next_page_token"]) == (2, 5, None)
+    assert page["statistics"]["nodes_created"] == 5
+    with pytest.raises(errors.InvalidArgument, match="Do not repeat it"):
+        agent("graph.query", query=writing, page_token="2")
     assert engine.count_nodes() == 5
     deleted = agent("graph.query", query="MATCH (n) DELETE n")
     assert deleted["statistics"] == {"nodes_deleted": 5}

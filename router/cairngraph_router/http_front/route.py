@@ -1,7 +1,6 @@
 """What a route declares, and how a request is read against that."""
 
 import inspect
-import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Final, Literal, TypeAlias, get_type_hints
@@ -12,6 +11,7 @@ from cairngraph.errors import InvalidArgument
 from cairngraph.limits import PAGE_MAX_ITEMS
 from cairngraph_core.formats import tagged
 from cairngraph_core.formats.temporals import parse_moment
+from cairngraph_router.json_forms import field_at_fault
 
 Method: TypeAlias = Literal["GET", "POST", "PATCH", "DELETE", "WEBSOCKET"]
 Map: TypeAlias = dict[str, Any]
@@ -22,7 +22,6 @@ Moment: TypeAlias = Annotated[
 PageSize: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=PAGE_MAX_ITEMS)]
 
 _MOMENTS: Final = ("as_of", "since", "after")
-_FIELD_AT_FAULT: Final = re.compile(r"(?:field `|at `\$\.)(\w{1,100})")
 
 
 class Arguments(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -104,10 +103,9 @@ class Route:
         try:
             return msgspec.convert(fields, self.arguments, strict=self.has_body)
         except (msgspec.ValidationError, UnicodeError) as error:
-            at_fault = _FIELD_AT_FAULT.search(text := str(error))
             names = ", ".join(self.arguments.__struct_encode_fields__)
             raise InvalidArgument(
-                f"{text:.300}. This route takes {names}", field=at_fault[1] if at_fault else ""
+                f"{error!s:.300}. This route takes {names}", field=field_at_fault(error)
             ) from None
 
     def _from_query(self, query: Mapping[str, list[str]]) -> Map:

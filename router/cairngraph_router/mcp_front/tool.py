@@ -1,8 +1,8 @@
 """What a tool declares, and how a call's arguments are read against that."""
 
 import inspect
-import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Final, Literal, TypeAlias, get_args
@@ -13,28 +13,35 @@ from cairngraph import Caller, Permission
 from cairngraph.errors import InvalidArgument
 from cairngraph_core.formats.temporals import parse_moment
 from cairngraph_core.model import journeys
-from cairngraph_router.json_forms import from_json
+from cairngraph_router.json_forms import field_at_fault, from_json
 
 Function: TypeAlias = Callable[..., Awaitable[object]]
 Effect: TypeAlias = Literal["reads", "adds", "changes"]
 
-# Other words for an argument. They count where the tool has no argument of that name.
+# Other words for an argument. Each stands for the first of its meanings that the tool has.
 _SYNONYMS: Final = {
-    "filter": "filters",
-    "statement": "query",
-    "cypher": "query",
-    "text": "query",
-    "question": "query",
-    "parameters": "params",
-    "stage": "to_stage",
-    "hops": "seed_hops",
-    "limit": "k",
-    "k": "limit",
-    "node_id": "entity_id",
-    "entity_id": "subject_id",
-    "advice_id": "subject_id",
+    "filter": ("filters",),
+    "statement": ("query",),
+    "cypher": ("query",),
+    "text": ("query", "content"),
+    "question": ("query",),
+    "parameters": ("params",),
+    "stage": ("to_stage",),
+    "hops": ("seed_hops", "max_hops"),
+    "limit": ("k",),
+    "k": ("limit",),
+    "top_k": ("k", "limit"),
+    "label": ("labels",),
+    "labels": ("label",),
+    "edge_type": ("edge_types",),
+    "edge_types": ("edge_type",),
+    "reason": ("rationale", "notes"),
+    "node_id": ("entity_id", "subject_id"),
+    "entity": ("entity_id", "subject_id", "node_id"),
+    "entity_id": ("subject_id", "node_id"),
+    "advice_id": ("subject_id",),
 }
-_FIELD_AT_FAULT: Final = re.compile(r"(?:field `|at `\$\.)(\w{1,100})")
+_OPENED_BY: Final = {"[": "array", "{": "object"}
 
 
 @dataclass(frozen=True)
@@ -71,18 +78,17 @@ class Tool:
         names = self._arguments.__struct_fields__
         fields: dict[str, Any] = {}
         for word, value in given.items():
-            name = word if word in names else _SYNONYMS.get(word, word)
-            if name not in names:
+            name = next((each for each in (word, *_SYNONYMS.get(word, ())) if each in names), None)
+            if name is None:
                 raise self._refusal(f"there is no argument {word!r:.100}", word[:100])
             if name in fields:
                 raise self._refusal(f"{name} is given twice, once as {word}", name)
             if value is not None:
-                fields[name] = from_json(value, name)
+                fields[name] = from_json(self._unquoted(name, value), name)
         try:
             checked = msgspec.structs.asdict(msgspec.convert(fields, self._arguments, strict=False))
         except msgspec.ValidationError as error:
-            at_fault = _FIELD_AT_FAULT.search(text := str(error))
-            raise self._refusal(f"{text:.300}", at_fault[1] if at_fault else "") from None
+            raise self._refusal(f"{error!s:.300}", field_at_fault(error)) from None
         if checked.get("as_of") is not None:
             try:
                 checked["as_of"] = parse_moment(str(checked["as_of"]))
@@ -102,6 +108,15 @@ class Tool:
             else:
                 fields.append((each.name, each.annotation, each.default))
         return msgspec.defstruct("Arguments", fields, kw_only=True)
+
+    def _unquoted(self, name: str, value: object) -> object:
+        """Some hosts and models send a list or an object as its JSON, in a string."""
+        if isinstance(value, str) and (kind := _OPENED_BY.get(value[:1])):
+            declared = self.schema["properties"][name]
+            if any(option.get("type") == kind for option in declared.get("anyOf", [declared])):
+                with suppress(ValueError, RecursionError):
+                    return msgspec.json.decode(value)
+        return value
 
     def _is_covered_by(self, permission: Permission) -> bool:
         if self.label is None or not permission.labels or self.label in permission.labels:

@@ -86,12 +86,17 @@ async def add_edge(
     edge_type: str,
     properties: Map | None = None,
     edge_id: str | None = None,
+    weight: Annotated[float | None, Meta(description="Short for properties.weight.")] = None,
     **writing: Unpack[Writing],
 ) -> Edge:
     """Create an edge between two nodes that exist, or from a node to itself.
 
-    A weight or a score goes in properties. Without edge_id, each call makes another edge.
+    Without edge_id, each call makes another edge.
     """
+    if weight is not None:
+        if "weight" in (properties := properties or {}):
+            raise InvalidArgument("weight is given twice, once in properties", field="weight")
+        properties = properties | {"weight": weight}
     return await engine.add_edge(source_id, target_id, edge_type, properties, edge_id, **writing)
 
 

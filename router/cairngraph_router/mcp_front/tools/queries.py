@@ -8,7 +8,7 @@ from typing import Annotated, Final, Unpack
 from msgspec import Meta
 
 from cairngraph import AsyncGraphEngine, AsyncQueryStream, ChangeBatch, Node
-from cairngraph.errors import InvalidArgument
+from cairngraph.errors import FailedPrecondition, InvalidArgument
 from cairngraph.limits import POLL_MAX_WAIT_SECONDS
 from cairngraph_router.mcp_front.tool import tool
 from cairngraph_router.mcp_front.tools.arguments import (
@@ -26,6 +26,10 @@ from cairngraph_router.mcp_front.tools.arguments import (
 )
 
 _SAMPLE_NODES: Final = 20
+_WROTE: Final = (
+    "A statement that writes runs whole, and has no second page. Do not repeat it; to see more,"
+    " MATCH what it wrote."
+)
 
 
 @tool("graph.schema", "reads", "node:read edge:read query:read")
@@ -90,10 +94,15 @@ async def query(
     start = offset_in(page_token)
     # A later page runs the statement again, which must not write again.
     read_only = read_only or bool(page_token)
-    async with engine.query_stream(
-        query, params, as_of=as_of, read_only=read_only, **writing
-    ) as stream:
-        return await _rows(stream, start, limit)
+    try:
+        async with engine.query_stream(
+            query, params, as_of=as_of, read_only=read_only, **writing
+        ) as stream:
+            return await _rows(stream, start, limit)
+    except InvalidArgument as error:
+        if page_token and error.field == "read_only":
+            raise InvalidArgument(_WROTE, field="page_token") from None
+        raise
 
 
 async def _rows(stream: AsyncQueryStream, start: int, limit: int) -> Map:
@@ -103,12 +112,22 @@ async def _rows(stream: AsyncQueryStream, start: int, limit: int) -> Map:
     async for batch in stream.batches():
         rows += batch[max(0, start - passed) : start + limit - passed]
         if (passed := passed + len(batch)) > start + limit:
-            return page | {"next_page_token": str(start + limit)}
+            if not _has_written(stream):
+                return page | {"next_page_token": str(start + limit)}
+            page |= {"row_count": passed, "note": _WROTE}
     if stream.statistics:
         page["statistics"] = {name: n for name, n in asdict(stream.statistics).items() if n}
     if stream.plan:
         page["plan"] = stream.plan
     return page
+
+
+def _has_written(stream: AsyncQueryStream) -> bool:
+    """It is known with the last part. A longer answer gets a token, which is then refused."""
+    try:
+        return bool(stream.statistics)
+    except FailedPrecondition:
+        return False
 
 
 @tool("graph.traverse", "reads", "node:read edge:read")

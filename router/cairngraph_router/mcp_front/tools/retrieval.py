@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import asdict
 from hashlib import sha256
-from pathlib import PurePosixPath
+from pathlib import PureWindowsPath
 from typing import Annotated, Final, Literal, Unpack
 
 from msgspec import Meta
@@ -16,6 +16,7 @@ from cairngraph_router.mcp_front.tool import tool
 from cairngraph_router.mcp_front.tools.arguments import Filters, Limit, Map, Names, Writing
 
 _IDS_SHOWN: Final = 50
+_NOT_TEXT: Final = ("%PDF-1.", "%PDF-2.", "JVBERi0", "UEsDB")  # and a PDF or a ZIP in base64
 Mode = Annotated[
     Literal["graph", "hybrid", "text", "vector"],
     Meta(description="text is by words, vector by meaning, hybrid both; graph also follows edges."),
@@ -140,10 +141,11 @@ async def ingest_file(
 def _documents_in(
     content: str, filename: str | None, document_id: str | None, title: str | None
 ) -> list[Map]:
-    name = PurePosixPath(filename or "")
+    name = PureWindowsPath(filename or "")  # which takes either kind of slash
     text = content.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    if not text.strip() or "\0" in text:
-        raise InvalidArgument("content must be the text of the file", field="content")
+    if not text.strip() or "\0" in text or text.startswith(_NOT_TEXT):
+        message = "content must be the text of the file, and not its bytes or their base64"
+        raise InvalidArgument(message, field="content")
     if name.suffix.lower() not in documents.LINES_SUFFIXES:
         title = title or documents.markdown_title(text) or name.stem.replace("_", " ")
         own_id = document_id or filename or f"document:{sha256(text.encode()).hexdigest()[:24]}"
