@@ -95,7 +95,7 @@ def test_an_answer_that_must_be_gathered_has_a_bound(web, graph):
     spokes = "MATCH (hub) WHERE elementId(hub) = 'hub' UNWIND range(1, 12) AS i"
     for _ in range(3):
         graph.query(f"{spokes} CREATE (hub)-[:TO]->({{pad: $pad}})", {"pad": "x" * 2_050_000})
-    assert failure(web.get("/nodes/hub/neighbours"), 422)["type"] == "ResourceExhausted"
+    assert failure(web.get("/nodes/hub/traverse"), 422)["type"] == "ResourceExhausted"
 
 
 def test_a_query_stops_when_its_client_leaves(web, keyless):
@@ -117,7 +117,7 @@ def test_a_node_has_a_history_and_a_ledger_whatever_its_id(web):
 
     edge = {"source_id": node_id, "target_id": node_id, "edge_type": "SELF", "edge_id": "e"}
     ok(web.post("/edges", json=edge), 201)
-    assert [each["edge_id"] for each in ok(web.get(f"{path}/neighbours"))["edges"]] == ["e"]
+    assert [each["edge_id"] for each in ok(web.get(f"{path}/traverse"))["edges"]] == ["e"]
     assert failure(web.delete(path), 409)["type"] == "FailedPrecondition"
     assert web.delete(path, params={"detach": "true", "agent_id": "sweeper"}).status_code == 204
     assert failure(web.get(path), 404)["entity_id"] == node_id
@@ -135,6 +135,8 @@ def test_search_finds_by_words_and_by_vector(web, graph):
     graph.add_node("dog", ["Note"], {"text": "the dog barks"}, embedding=[0, 1])
     (hit,) = ok(web.post("/search", json={"text": "barking", "mode": "text"}))["hits"]
     assert hit["node"]["properties"]["text"] == "the dog barks"
+    near = {"text": "the dog or cat", "mode": "text", "seed_nodes": ["cat"], "seed_hops": 1}
+    assert [hit["node_id"] for hit in ok(web.post("/search", json=near))["hits"]] == ["cat"]
     hits = ok(web.post("/search/vector", json={"query_embedding": [1, 0.1]}))["hits"]
     assert [hit["node_id"] for hit in hits] == ["cat", "dog"]
 

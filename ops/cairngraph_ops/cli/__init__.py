@@ -43,7 +43,7 @@ app.add_typer(access.tenants, name="tenants")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from cairngraph_ops.process.installation import installed_version
+        from cairngraph_core.version import installed_version
 
         print(f"cairngraph {installed_version()}")
         raise typer.Exit

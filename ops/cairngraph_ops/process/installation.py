@@ -1,16 +1,8 @@
-"""What this copy of CairnGraph is, and what it was built with."""
+"""What this copy of CairnGraph was built with."""
 
 import importlib
-from importlib.metadata import PackageNotFoundError, version
 
 from cairngraph.errors import FailedPrecondition
-
-
-def installed_version() -> str:
-    try:
-        return version("cairngraph")
-    except PackageNotFoundError:  # run from a source tree
-        return "unknown"
 
 
 def require_raft_binding() -> None:

@@ -8,7 +8,7 @@ import prometheus_client as prometheus
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from cairngraph_ops.process.installation import installed_version
+from cairngraph_core.version import installed_version
 
 PATHS: Final = ("/livez", "/readyz", "/metrics")
 

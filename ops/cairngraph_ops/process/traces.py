@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Final
 
 from cairngraph.errors import InvalidArgument
-from cairngraph_ops.process.installation import installed_version
+from cairngraph_core.version import installed_version
 
 _PROTOCOLS: Final = ("http/protobuf", "grpc")
 

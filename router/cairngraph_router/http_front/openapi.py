@@ -3,11 +3,11 @@
 import inspect
 import re
 from collections.abc import Sequence
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Final, get_type_hints
 
 import msgspec
 
+from cairngraph_core.version import installed_version
 from cairngraph_router.access.gate import TENANT_HEADER
 from cairngraph_router.http_front.answers import EVENT_STREAM, JSON
 from cairngraph_router.http_front.route import Map, Route
@@ -44,7 +44,7 @@ def document(routes: Sequence[Route]) -> Map:
         del components[name]  # they have become parameters
     return {
         "openapi": "3.1.0",
-        "info": {"title": "CairnGraph", "version": _version(), "description": _SUMMARY},
+        "info": {"title": "CairnGraph", "version": installed_version(), "description": _SUMMARY},
         "security": [{"key": []}, {}],
         "paths": paths,
         "components": {
@@ -117,10 +117,3 @@ def _result(kind: type, names: Sequence[str]) -> Map:
         schema = msgspec.json.schema(annotation, schema_hook=_reference)
         properties[name] = next(iter(schema["$defs"].values())) if "$defs" in schema else schema
     return {"title": kind.__name__, "type": "object", "properties": properties, "required": names}
-
-
-def _version() -> str:
-    try:
-        return version("cairngraph")
-    except PackageNotFoundError:
-        return "unknown"

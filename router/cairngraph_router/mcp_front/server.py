@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
-from importlib.metadata import PackageNotFoundError, version
 from typing import Any, Final
 
 import mcp_types as types
@@ -18,6 +17,7 @@ from cairngraph import AsyncGraphEngine
 from cairngraph.errors import CairnGraphError, NotFound
 from cairngraph_core.rpc.server import as_reportable
 from cairngraph_core.telemetry import tracing
+from cairngraph_core.version import installed_version
 from cairngraph_router.in_process import InProcessEngine
 from cairngraph_router.mcp_front import results
 from cairngraph_router.mcp_front.meters import METERS
@@ -130,13 +130,6 @@ def _listing(tool: Tool) -> types.Tool:
     )
 
 
-def _installed_version() -> str:
-    try:
-        return version("cairngraph")
-    except PackageNotFoundError:
-        return ""
-
-
 # These are worked out on import, which is not on the event loop.
 _LISTINGS: Final = {name: _listing(tool) for name, tool in TOOLS.items()}
-_VERSION: Final = _installed_version()
+_VERSION: Final = installed_version()

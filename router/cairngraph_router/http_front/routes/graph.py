@@ -88,7 +88,7 @@ async def delete_node(engine: AsyncGraphEngine, given: NodeDeletion, node_id: st
     await engine.delete_node(node_id, **given.writing())
 
 
-@route("GET", "/nodes/{node_id}/neighbours")
+@route("GET", "/nodes/{node_id}/traverse")
 async def traverse(engine: AsyncGraphEngine, given: Walk, node_id: str) -> Traversal:
     """List the nodes and edges within `max_hops` of a node."""
     return await engine.traverse(node_id, given.edge_type or None, **given.keywords("edge_type"))

@@ -16,6 +16,7 @@ class Search(Arguments, kw_only=True):
     mode: Literal["vector", "text", "hybrid", "graph"] = "graph"
     query_embedding: list[float] | None = None
     seed_nodes: list[str] | None = None
+    seed_hops: int | None = None
 
 
 class VectorSearch(Arguments, kw_only=True):
