@@ -72,6 +72,11 @@ def test_pages_have_everything_once(agent, engine):
     assert [row["n"] for row in far["rows"]] == list(range(1990, 2040))
 
 
+def test_a_profile_has_its_plan_on_the_first_page(agent):
+    page = agent("graph.query", query="PROFILE UNWIND range(1, 5) AS n RETURN n", limit=1)
+    assert page["plan"] and page["next_page_token"]
+
+
 def test_a_second_page_never_writes_again(agent, engine):
     writing = "UNWIND range(1, 5) AS n CREATE (:Row) RETURN n"
     page = agent("graph.query", query=writing, limit=2)

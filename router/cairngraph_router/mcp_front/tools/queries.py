@@ -112,20 +112,22 @@ async def _rows(stream: AsyncQueryStream, start: int, limit: int) -> Map:
     async for batch in stream.batches():
         rows += batch[max(0, start - passed) : start + limit - passed]
         if (passed := passed + len(batch)) > start + limit:
-            if not _has_written(stream):
-                return page | {"next_page_token": str(start + limit)}
-            page |= {"row_count": passed, "note": _WROTE}
+            page["next_page_token"] = str(start + limit)
+            if not _has_ended(stream):
+                return page  # if it wrote, the token will be refused
     if stream.statistics:
+        if page["next_page_token"]:
+            page |= {"next_page_token": None, "row_count": passed, "note": _WROTE}
         page["statistics"] = {name: n for name, n in asdict(stream.statistics).items() if n}
     if stream.plan:
         page["plan"] = stream.plan
     return page
 
 
-def _has_written(stream: AsyncQueryStream) -> bool:
-    """It is known with the last part. A longer answer gets a token, which is then refused."""
+def _has_ended(stream: AsyncQueryStream) -> bool:
+    """Its statistics and plan come with its last rows."""
     try:
-        return bool(stream.statistics)
+        return stream.statistics is not None
     except FailedPrecondition:
         return False
 
