@@ -9,6 +9,7 @@ import threading
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import pytest
@@ -19,12 +20,19 @@ from cairngraph_ops.process import addresses
 from harness import eventually, missing, require_raft
 from harness.commands import http_get
 from harness.fleet import Fleet
+from harness.web import client
 
 ROOT = Path(__file__).parents[2]
 GROUPS = yaml.safe_load((ROOT / "ops/monitoring/alerts.yaml").read_text())["groups"]
 RULES = [rule for group in GROUPS for rule in group["rules"]]
 PANELS = json.loads((ROOT / "ops/monitoring/dashboard.json").read_text())["panels"]
 QUERIES = [target["expr"] for panel in PANELS for target in panel.get("targets", ())]
+TOOL_CALL = {
+    "jsonrpc": "2.0",
+    "id": 1,
+    "method": "tools/call",
+    "params": {"name": "graph.get_node"},
+}
 
 
 def metrics_in(text):
@@ -91,9 +99,12 @@ def test_a_cluster_fills_the_dashboard_and_a_killed_node_fires_one_alert(tmp_pat
         for process in processes:
             fleet.wait_until_ready(process)
         targets = [fleet.http_address(process) for process in processes]
-        with prometheus(tmp_path, {"cairngraph": targets}) as server:
+        router = SimpleNamespace(http_address=fleet.http_address(fleet.router))
+        with prometheus(tmp_path, {"cairngraph": targets}) as server, client(router) as web:
 
             def lacking():
+                web.get("/nodes/none")
+                web.post("/mcp", json=TOOL_CALL, headers={"Accept": "application/json"})
                 with suppress(AlreadyExists):
                     fleet.engine.add_node("only-once")
                 known = server.ask("label/__name__/values")
