@@ -3,7 +3,7 @@
 from collections.abc import Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec
 
-from cairngraph._calls import feedback, memory, provenance, records, search, writes
+from cairngraph._calls import agent_types, feedback, memory, provenance, records, writes
 from cairngraph._calls.effects import Result, Steps, present_as
 from cairngraph._calls.scope import Scope
 
@@ -107,13 +107,13 @@ class AsyncAnalytics(_Group):
 class Search(_Group):
     """`engine.search`. Hits as dicts."""
 
-    hybrid = _blocking(search.hybrid)
+    hybrid = _blocking(agent_types.hybrid)
 
 
 class AsyncSearch(_Group):
     """`engine.search`. Hits as dicts."""
 
-    hybrid = _async(search.hybrid)
+    hybrid = _async(agent_types.hybrid)
 
 
 class Logging(_Group):

@@ -129,6 +129,17 @@ HTTP_IDLE_SECONDS: Final = 75  # for a request to arrive, or for a reader to tak
 MCP_PAGE_MAX_ITEMS: Final = 200
 MCP_RESULT_MAX_BYTES: Final = 64 * 1024
 
+# One build.
+BUILD_PROMPT_MAX_BYTES: Final = 32 * 1024
+BUILD_MAX_RERUNS: Final = 10  # for each quality gate
+BUILD_PHASE_MAX_AGENTS: Final = 20
+BUILD_NOTE_MAX_CHARACTERS: Final = 16_000  # an agent's output, besides its files
+BUILD_MAX_FILES: Final = 500
+BUILD_FILE_MAX_BYTES: Final = 256 * 1024
+BUILD_MAX_BYTES: Final = 8 * _MIB  # of all its files
+BUILD_PATH_MAX_BYTES: Final = 240
+BUILD_MEMORY_MAX_CHARACTERS: Final = 500  # of one lesson or convention
+
 # One router, one tenant and one cluster.
 ROUTER_MAX_CALLS: Final = 4096  # in flight at once
 ROUTER_MAX_BYTES: Final = 128 * _MIB  # of their requests

@@ -1,0 +1,58 @@
+"""The journey of a build. Its guards do all the routing: no step names the stage that follows.
+
+    recall -> PHASE -> PHASE_agent (once for each) -> PHASE_gate -> next PHASE ... -> package
+                            ^------- a re-run ----------'  '-> PHASE_review -> PHASE_edits -> next
+
+A step that keeps failing has no edge to take. It stays put, so that mending a model's key or
+waiting out an outage loses none of the work that was paid for.
+"""
+
+from typing import Final
+
+from cairngraph.journey import JourneyDefinition, StageSpec, StepContract, Transition
+
+JOURNEY_TYPE: Final = "cairngraph_build"
+PHASES: Final = ("planning", "design", "implementation", "testing", "release")
+
+_STEP: Final = StepContract(retries=2, retry_delay_seconds=1, timeout_seconds=3600)
+
+
+def phase_of(stage: str) -> str | None:
+    phase = stage.partition("_")[0]
+    return phase if phase in PHASES else None
+
+
+def definition() -> JourneyDefinition:
+    stages = [StageSpec("recall", [PHASES[0]], step=_STEP)]
+    for phase, following in zip(PHASES, (*PHASES[1:], "package"), strict=True):
+        stages += _stages(phase, following)
+    passed = Transition("complete", "outputs.package.value.passed", "no check has failed")
+    stages.append(StageSpec("package", [passed, "failed"], step=_STEP))
+    stages += [StageSpec("complete"), StageSpec("failed"), StageSpec("rejected")]
+    return JourneyDefinition(JOURNEY_TYPE, stages)
+
+
+def _stages(phase: str, following: str) -> list[StageSpec]:
+    agent, gate, review, edits = (f"{phase}_{p}" for p in ("agent", "gate", "review", "edits"))
+    next_agent = Transition(agent, "size(context.queue) > 0", "an agent has work to do")
+    passed = f"outputs.{gate}.value.passed"
+    verdicts: list[str | Transition] = [
+        next_agent,
+        Transition(review, f"{passed} AND '{phase}' IN context.checkpoints", "a person is to look"),
+    ]
+    if following != "package":
+        verdicts.append(Transition(following, passed, "no check has failed"))
+    applied = Transition(following, f"outputs.{edits}.value.applied", "the edits are usable")
+    return [
+        StageSpec(phase, [next_agent, gate], step=_STEP),
+        StageSpec(agent, [next_agent, gate], step=_STEP),
+        StageSpec(gate, [*verdicts, "package"], step=_STEP),
+        StageSpec(
+            review,
+            [edits],
+            requires_hitl=True,
+            on_rejection="rejected",
+            description=f"Review the output of the {phase} phase, and edit it if need be",
+        ),
+        StageSpec(edits, [applied, review], step=_STEP),
+    ]
