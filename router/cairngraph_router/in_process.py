@@ -9,6 +9,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Final
 
 from google.protobuf.message import Message
@@ -56,6 +57,10 @@ class InProcessEngine(AsyncGraphEngine):
     @traceparent.setter
     def traceparent(self, traceparent: str) -> None:
         self._direct.traceparent = traceparent
+
+    def set_timeout(self, timeout_seconds: float | None) -> None:
+        """Change the default deadline of each call but those of groups, such as `nodes`."""
+        self._scope = replace(self._scope, timeout_seconds=self._scope.timeout(timeout_seconds))
 
     async def _perform(self, effect: Effect) -> object:
         if isinstance(effect, Sleep) and self._router.admission.is_draining:

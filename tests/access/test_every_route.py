@@ -4,6 +4,7 @@ A new route needs a row in `TABLE`, which has the statuses that the read-only ke
 key get. The keys and the graph are those of `test_every_rpc`, and so is what holds for all rows.
 """
 
+import asyncio
 import json
 from dataclasses import dataclass
 from urllib.parse import quote, urlencode
@@ -12,6 +13,7 @@ import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from cairngraph.builder import Builder
 from cairngraph.journey import JourneyEngine, Parliament, StageSpec
 from cairngraph_router.http_front.routes import ROUTES
 from harness.web import client, events_in, message, socket
@@ -74,6 +76,12 @@ TABLE = {
     "assign_task": of_journeys(stage="human_review", assignee="kim"),
     "claim_task": of_journeys(stage="human_review"),
     "resolve_task": of_journeys(stage="human_review", decision="approve", to_stage="approved"),
+    "start_build": of_journeys(prompt="A clock"),
+    "get_build": of_journeys(),
+    "follow_build": of_journeys(),
+    "resume_build": of_journeys(),
+    "get_build_files": of_journeys(),
+    "get_build_archive": of_journeys(),
     "whoami": Row(200, 200),
     "cluster_status": Row(403, 403),
 }
@@ -116,6 +124,8 @@ def test_each_key_gets_what_it_may(route, web, locked, admin, admin_key, tenant)
     fill(admin)
     if "journey" in route.path or "task" in route.path:
         names |= start_audit(admin, row.stage)
+    if "{build_id}" in route.path:
+        names["build_id"] = asyncio.run(Builder(admin).start("A classified clock")).build_id
     path = route.path.format_map({name: quote(text, safe="") for name, text in names.items()})
     revoked = admin.create_key("*")
     admin.revoke_key(revoked.key_id)
@@ -132,7 +142,7 @@ def test_each_key_gets_what_it_may(route, web, locked, admin, admin_key, tenant)
         given = {"json" if route.has_body else "params": row.given}
         with web.stream(route.method, path, headers=headers, **given) as response:
             if response.headers.get("content-type") != "text/event-stream":
-                return response.status_code, response.read().decode()
+                return response.status_code, response.read().decode(errors="replace")
             sent = (event.data for event in events_in(response) if event.data)
             return 200, json.dumps(is_live and "from_start" in (row.given or {}) and next(sent))
 

@@ -1,5 +1,6 @@
 """Schemathesis makes requests from the OpenAPI document, valid and not, and judges the answers."""
 
+import asyncio
 import os
 
 import pytest
@@ -12,6 +13,7 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
 from cairngraph import GraphEngine
+from cairngraph.builder import Builder
 from cairngraph.journey import JourneyEngine, StageSpec
 from cairngraph_router.http_front.routes import ROUTES
 
@@ -37,8 +39,9 @@ def existing(keyless):
         journeys = JourneyEngine(graph)
         journeys.define_journey("t", [StageSpec("a", ["b"], requires_hitl=True), StageSpec("b")])
         task_id = journeys.start("t", instance_id="j").active["a"].task_id
+        asyncio.run(Builder(graph).start("A clock", build_id="b"))
     names = {"node_id": "n", "edge_id": "e", "journey_type": "t", "instance_id": "j"}
-    return names | {"task_id": task_id}
+    return names | {"task_id": task_id, "build_id": "b"}
 
 
 @pytest.mark.parametrize("route", DESCRIBED, ids=lambda route: route.name)

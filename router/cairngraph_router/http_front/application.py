@@ -159,6 +159,7 @@ class Application:
         given = (request.query, body, request.headers.get("last-event-id", ""))
         is_large = len(body) > _LARGE_BODY_BYTES
         arguments = await asyncio.to_thread(route.read, *given) if is_large else route.read(*given)
+        engine.set_timeout(arguments.timeout_seconds)
         answer = await route.function(engine, arguments, **route.match(request.segments) or {})
         if not isinstance(answer, Events):
             try:

@@ -4,6 +4,7 @@ from typing import Final
 
 from cairngraph_router.http_front.route import Route
 from cairngraph_router.http_front.routes import (
+    builds,
     changes,
     cypher,
     graph,
@@ -15,7 +16,7 @@ from cairngraph_router.http_front.routes import (
 
 ROUTES: Final = tuple(
     declared
-    for module in (cypher, graph, search, changes, journeys, tasks, server)
+    for module in (cypher, graph, search, changes, journeys, tasks, builds, server)
     for declared in vars(module).values()
     if isinstance(declared, Route)
 )

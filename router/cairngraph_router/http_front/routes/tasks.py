@@ -60,7 +60,7 @@ async def claim_task(engine: AsyncGraphEngine, given: Acting, task_id: str) -> H
 async def resolve_task(engine: AsyncGraphEngine, given: Decision, task_id: str) -> HITLTask:
     """Decide a task, and leave its gate.
 
-    Without `to_stage`, "reject" takes the stage's `on_rejection`, and any other decision the only
-    transition whose guard holds.
+    "approve" takes the gate's only open transition, and "reject" its `on_rejection`. Any other
+    decision needs `to_stage`.
     """
     return await AsyncJourneyEngine(engine).resolve_hitl(task_id, **given.keywords())
