@@ -143,3 +143,29 @@ def test_the_override_rate_counts_each_decision_once(je, engine, model):
     assert engine.query(OVERRIDE_RATE_QUERY) == [
         {"jtype": "purchase", "ai_calls": 6, "judged": 3, "overrides": 2, "override_pct": 33.3}
     ]
+
+
+def test_an_override_is_a_decision_against_the_advice(je, engine):
+    def overrides():
+        return sum(row["overrides"] for row in engine.query(OVERRIDE_RATE_QUERY))
+
+    def is_override(instance_id, decision, to_stage):
+        before, (task,) = overrides(), je.list_hitl(instance_id=instance_id)
+        je.resolve_hitl(task.task_id, decision=decision, to_stage=to_stage)
+        return overrides() > before
+
+    for *advice, decision, to_stage, expected in [
+        ("advance", "draft", "reject", "draft", False),
+        ("advance", "draft", "approve", "paid", True),
+        ("hold", "review", "approve", "paid", True),
+        ("escalate", "review", "approve", "paid", False),
+        ("escalate", "paid", "reject", "draft", True),
+    ]:
+        instance_id = in_review(je)
+        je.record_advice(instance_id, *advice)
+        assert is_override(instance_id, decision, to_stage) == expected, advice
+
+    instance_id = je.start(journey_type="purchase").instance_id
+    je.record_advice(instance_id, "advance", "review")
+    je.advance(instance_id=instance_id, to_stage="review")
+    assert not is_override(instance_id, "approve", "paid")  # that advice had been followed

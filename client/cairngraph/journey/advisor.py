@@ -39,10 +39,16 @@ PatternSource: TypeAlias = Patterns | Callable[[JourneyInstance], Patterns | Awa
 OVERRIDE_RATE_QUERY: Final = """\
 MATCH (ji:JourneyInstance)-[a:AI_ADVISED]->()
 OPTIONAL MATCH (ji)-[:HITL_TASK]->(t:HITLTask {status: 'resolved', advice_id: a.id})
+WITH ji, a, t, CASE
+       WHEN t.to_stage = a.recommended THEN false
+       WHEN t.decision = 'reject' THEN true
+       ELSE t.to_stage IS NOT NULL AND t.stage = a.stage
+            AND (a.action_type = 'hold' OR a.recommended <> a.stage)
+     END AS overridden
 WITH ji.journey_type AS jtype,
      count(DISTINCT a) AS ai_calls,
      count(DISTINCT t.advice_id) AS judged,
-     count(DISTINCT CASE t.decision WHEN 'reject' THEN t.advice_id END) AS overrides
+     count(DISTINCT CASE WHEN overridden THEN t.advice_id END) AS overrides
 RETURN jtype, ai_calls, judged, overrides, round(100.0 * overrides / ai_calls, 1) AS override_pct
 ORDER BY override_pct DESC, jtype"""
 
