@@ -52,6 +52,24 @@ def test_an_answer_cites_its_evidence_and_is_written_once(engine, model):
     assert engine.count_nodes({"node_type": "Inference"}) == 1
 
 
+def test_the_model_sees_the_edges_between_its_sources(engine, deployment, model):
+    engine.add_node("skarn", ["Hut"], {"name": "Skarn"})
+    engine.add_node("fjell", ["Firm"], {"town": "Tarvik"})
+    engine.add_edge("fjell", "skarn", "SUPPLIES", {"since": 1990})
+    engine.add_edge("fjell", "skarn", "BRIBES")
+    stated = "fjell SUPPLIES Skarn (since: 1990)"
+    model.respond = citing(stated)
+    (citation,) = engine.ask("Who supplies Skarn?", read_only=True).citations
+    assert (citation.node_id, citation.quote) == ("fjell", stated)
+
+    key = engine.create_key(
+        ["model:ask", "node:read", Permission("edge:read", edge_types=["SUPPLIES"])]
+    )
+    with GraphEngine(deployment.target, api_key=key.secret) as limited:
+        assert limited.ask("Who supplies Skarn?", read_only=True).answered
+    assert ["BRIBES" in request.prompt for request in model.requests] == [True, False]
+
+
 def test_a_question_over_http(server, connection, engine, model):
     model.script(citing("forty ropes"))
     with client(server, connection["tenant"]) as web:
