@@ -32,6 +32,7 @@ def environment(model_server, tmp_path_factory):
         f"""
         defaults = {{embedding = "words", chat = "large"}}
         embedding.words = {{base_url = "{url}"}}
+        embedding.as-many = {{base_url = "{url}"}}
         embedding.fewer = {{base_url = "{url}", dimensions = 64}}
         chat.large = {{model = "openai:gpt-4o", base_url = "{url}", api_key_env = "TEAM_KEY"}}
         chat.small = {{model = "ollama:llama3.2", base_url = "{url}", timeout_seconds = 1}}

@@ -159,11 +159,31 @@ def test_entities_follow_a_change_of_embedding_model(engine, model):
     assert "256 dimensions" in add(builder, model, *supply("Acme", "Tind")).warning
     assert len(triples(engine)) == 2
 
-    for index in engine.list_indexes():
-        engine.drop_index(index.name)
+    engine.add_node("mine", ["Company"], embedding=[1.0] * 256)
+    with pytest.raises(errors.FailedPrecondition, match="'mine', which is no extracted entity"):
+        asyncio.run(builder.embed_entities())
+    assert len(engine.vector_search([1.0] * 256, label="Entity")) == 2
+    engine.delete_node("mine")
     assert [asyncio.run(builder.embed_entities()) for _ in range(2)] == [3, 0]
     (nearest,) = engine.vector_search(engine.embed(["Tind"])[0], k=1, label="Company")
     assert nearest.node.properties["name"] == "Tind"
+
+
+def test_a_question_is_not_compared_with_another_models_vectors(engine, model):
+    def found():
+        hits = engine.hybrid_search("Acme", label="Entity", mode="vector")
+        return sorted(hit.node.properties["name"] for hit in hits)
+
+    builder = AIGraphBuilder(engine, model.provider())
+    add(builder, model, *supply("Acme", "Skarn"))
+    assert engine.fulltext_search("words") == []  # the model's name is not the entity's text
+    engine.set_retrieval_settings(embedding_model="as-many")
+    eventually(lambda: engine.get_retrieval_settings().active_embedding_model == "as-many")
+    assert found() == []
+    assert engine.hybrid_search("Skarn", label="Entity")[0].node.properties["name"] == "Skarn"
+    add(builder, model, *supply("Acme", "Tind"))
+    assert found() == ["Acme", "Tind"]
+    assert (asyncio.run(builder.embed_entities()), found()) == (1, ["Acme", "Skarn", "Tind"])
 
 
 def test_without_a_model_or_a_text_nothing_is_made_up(engine, model):

@@ -19,7 +19,8 @@ class PromptTemplate:
     """A Jinja2 template in Jinja2's sandbox, so that it can be stored and edited as data.
 
     It can read the values that it is given, but not change them or reach Python through them. A
-    value is never itself read as a template. A variable that is not given is an error.
+    value is never itself read as a template. A variable that is not given is an error. Its time and
+    memory have no bound, so a server must not render one that a caller wrote.
 
     Attributes:
         source: The template's text.

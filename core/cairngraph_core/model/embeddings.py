@@ -18,6 +18,7 @@ from cairngraph.values import Value, Vector
 from cairngraph_core.model.records import NodeRecord
 
 EMBEDDING: Final = "embedding"
+EMBEDDING_MODEL: Final = "_embedding_model"  # where a node may name the model of its embedding
 QUERY: Final = "query_embedding"
 DOCUMENT: Final = "Document"  # the label of nodes whose vectors may be those of their chunks
 _UNSCALED_MAX: Final = 1e16  # squared, and summed over a vector, it stays within float32

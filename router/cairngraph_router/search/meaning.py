@@ -5,8 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from cairngraph.errors import InvalidArgument
+from cairngraph.v1.graph_pb2 import OPERATOR_IN, Comparison, Filter, FilterList
+from cairngraph.v1.value_pb2 import ListValue, Value
 from cairngraph.values import Vector
-from cairngraph_core.model.embeddings import DOCUMENT, EMBEDDING, QUERY, Floats, spaces_in
+from cairngraph_core.model.embeddings import (
+    DOCUMENT,
+    EMBEDDING,
+    EMBEDDING_MODEL,
+    QUERY,
+    Floats,
+    spaces_in,
+)
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_router.documents.content import content_of
 from cairngraph_router.documents.nearest import Shelf
@@ -28,6 +37,7 @@ class Meaning:
     shelf: Shelf
     query: Floats
     in_nodes: bool  # whether to search the nodes' own embeddings too
+    model: str = ""  # that made `query`, if that is known
 
     @classmethod
     async def of_vector(
@@ -61,7 +71,8 @@ class Meaning:
             embedder = await tenant_embedder(router.embedders, settings)
             (query,) = await embedder.embed([text], as_queries=True)
             if (in_nodes := len(query) in dimensions) or settings.active:
-                return cls(transaction, shelf, query, in_nodes) if query.any() else None
+                meaning = cls(transaction, shelf, query, in_nodes, embedder.name)
+                return meaning if query.any() else None
         if must_fit and dimensions:
             raise InvalidArgument(
                 f"the stored embeddings are not of the size that {model!r} gives; pass a {QUERY}"
@@ -71,23 +82,34 @@ class Meaning:
         return None
 
     def can_rank(self, node: Version[NodeRecord]) -> bool:
-        """Return whether the node has a vector of the query's size."""
-        own = node.record.properties.get(EMBEDDING)
-        if isinstance(own, Vector | list) and len(own) == len(self.query):
+        """Return whether the node has a vector of the query's size, and not of another model."""
+        own, model = map(node.record.properties.get, (EMBEDDING, EMBEDDING_MODEL))
+        is_foreign = self.model and model not in (None, self.model)
+        if isinstance(own, Vector | list) and len(own) == len(self.query) and not is_foreign:
             return True
         return self.shelf.fits(self.query) and content_of(node) is not None
 
     async def rank(self, k: int, among: Among, most: int = 0) -> Ranking:
         """Return the best `k` if there are so many, and up to `most` if they are at hand."""
         most = max(k, most)
-        nodes = await by_vector(self.transaction, self.query, most, among) if self.in_nodes else []
+        nodes = await self._by_own_vectors(among, most)
         return _merged(nodes, await self.shelf.nearest(self.query, k, among, most), most)
 
     async def glance(self, node_ids: Sequence[str], among: Among, most: int) -> Ranking:
         """Rank some nodes more cheaply, for a caller that only weighs them."""
-        among = replace(among, within=node_ids)
-        nodes = await by_vector(self.transaction, self.query, most, among) if self.in_nodes else []
+        nodes = await self._by_own_vectors(replace(among, within=node_ids), most)
         return _merged(nodes, await self.shelf.glance(self.query, node_ids, most), most)
+
+    async def _by_own_vectors(self, among: Among, most: int) -> Ranking:
+        """Two models' vectors may have one size, and still say nothing of each other."""
+        if not self.in_nodes:
+            return []
+        if self.model:
+            names = Value(list_value=ListValue(values=[Value(), Value(string_value=self.model)]))
+            alike = Comparison(path=[EMBEDDING_MODEL], operator=OPERATOR_IN, value=names)
+            terms = FilterList(filters=[among.filter, Filter(comparison=alike)])
+            among = replace(among, filter=Filter(all_of=terms))
+        return await by_vector(self.transaction, self.query, most, among)
 
 
 async def by_vectors_and_chunks(

@@ -2,14 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Final
 
 from cairngraph._async_engine import AsyncGraphEngine, AsyncTransaction
 from cairngraph._calls import arguments
 from cairngraph._engine import GraphEngine
-from cairngraph._results import Node
+from cairngraph._results import Index, Node
 from cairngraph._twins import as_async
 from cairngraph.errors import FailedPrecondition, InvalidArgument, NotFound, VersionConflict
 from cairngraph.genai._knowledge import extraction, names, questions, storage
@@ -25,10 +25,19 @@ from cairngraph.v1.retrieval_service_pb2 import Document
 _PIECES_AT_ONCE: Final = 4
 _KNOWN_ENTITIES: Final = 40  # shown to the model with each piece
 _TEXTS_PER_CALL: Final = 128
+_UNEMBEDDED_PER_CALL: Final = 1000
 _STALE: Final = f"""
     MATCH (n:{names.ENTITY}) WHERE elementId(n) STARTS WITH 'entity:' AND elementId(n) > $after
-      AND (n.embedding IS NULL OR coalesce(n.embedding_model, '') <> $model)
+      AND (n.embedding IS NULL OR coalesce(n.{names.EMBEDDING_MODEL}, '') <> $model)
     RETURN n ORDER BY elementId(n) LIMIT {_TEXTS_PER_CALL}"""
+_NOT_OURS: Final = f"""
+    MATCH (n:{{label}}) WHERE n.embedding IS NOT NULL
+      AND NOT (n:{names.ENTITY} AND elementId(n) STARTS WITH 'entity:')
+    RETURN n LIMIT 1"""
+_UNEMBED: Final = f"""
+    MATCH (n:{{label}}) WHERE n.embedding IS NOT NULL AND elementId(n) STARTS WITH 'entity:'
+    WITH n LIMIT {_UNEMBEDDED_PER_CALL} REMOVE n.embedding, n.{names.EMBEDDING_MODEL}
+    RETURN count(n) AS count"""
 
 
 @dataclass(frozen=True)
@@ -133,12 +142,18 @@ class AIGraphBuilder:
             await engine.delete_documents([document_id], agent_metadata=agent_metadata)
 
     async def embed_entities(self) -> int:
-        """Embed each entity that has no vector from the tenant's present model, and count them."""
+        """Embed each entity that has no vector from the tenant's present model, and count them.
+
+        If that model's vectors have another size, the entities' vector indexes are made anew,
+        which needs `schema:write`.
+        """
         done, after = 0, ""
         async with as_async(self._engine) as engine:
             model = (await engine.get_retrieval_settings()).active_embedding_model
             while nodes := (await engine.query(_STALE, {"model": model, "after": after})).nodes:
                 vectors = await _embed(engine, {node.node_id: _text_of(node) for node in nodes})
+                labels = {label for node in nodes for label in node.labels}
+                await _make_room(engine, await _misfits(engine, labels, vectors))
                 for node in nodes:
                     with contextlib.suppress(NotFound):  # it has been deleted meanwhile
                         await engine.update_node(node.node_id, vectors.properties_of(node.node_id))
@@ -199,7 +214,12 @@ class AIGraphBuilder:
         }
         try:
             embeddings, warning = await _embed(engine, texts), None
-            await _require_room(engine, facts, embeddings)
+            labels = {names.ENTITY, *(entity.label for entity in facts.entities.values())}
+            if misfits := await _misfits(engine, labels, embeddings):  # no reason to lose the facts
+                raise FailedPrecondition(
+                    f"the index {misfits[0].name} has {misfits[0].dimension} dimensions, unlike the"
+                    f" vectors of {embeddings.model}"
+                )
         except FailedPrecondition as error:
             embeddings = NO_EMBEDDINGS
             warning = f"the entities have no vectors until embed_entities() is run: {error}"
@@ -224,17 +244,37 @@ async def _embed(engine: AsyncGraphEngine, texts: Mapping[str, str]) -> Embeddin
     return Embeddings(model, dict(zip(texts, vectors, strict=True)))
 
 
-async def _require_room(engine: AsyncGraphEngine, facts: Facts, embeddings: Embeddings) -> None:
-    """A label may hold vectors of another size, which is no reason to lose the document's facts."""
+async def _misfits(
+    engine: AsyncGraphEngine, labels: Collection[str], embeddings: Embeddings
+) -> list[Index]:
+    """Return the indexes of `labels` that hold vectors of another size."""
     sizes = {len(vector) for vector in embeddings.vectors.values()}
-    labels = {names.ENTITY, *(entity.label for entity in facts.entities.values())}
-    for index in await engine.query("SHOW INDEXES", read_only=True):
-        is_theirs = index["label"] in labels and index["properties"] == ["embedding"]
-        if is_theirs and index["type"] == "VECTOR" and sizes - {index["dimension"]}:
+    return [
+        index
+        for index in await engine.list_indexes()
+        if index.label in labels
+        and (index.kind, index.properties) == ("vector", ["embedding"])
+        and sizes - {index.dimension}
+    ]
+
+
+async def _make_room(engine: AsyncGraphEngine, indexes: Sequence[Index]) -> None:
+    """Drop indexes, unless one holds a vector that this class did not write."""
+    labels = [questions.quoted(str(index.label)) for index in indexes]
+    for index, label in zip(indexes, labels, strict=True):
+        if others := (await engine.query(_NOT_OURS.format(label=label), read_only=True)).nodes:
+            node_id = others[0].node_id
             raise FailedPrecondition(
-                f"the index {index['name']} has {index['dimension']} dimensions, and"
-                f" {embeddings.model} gives {min(sizes)}"
+                f"the index {index.name} has {index.dimension} dimensions, unlike the vectors of"
+                f" the present model, and holds {node_id!r}, which is no extracted entity:"
+                " remove or replace that node's embedding, and drop the index",
+                entity_id=node_id,
             )
+    for index, label in zip(indexes, labels, strict=True):
+        # An old vector would bring its index back, or else keep its node from being changed.
+        while (await engine.query(_UNEMBED.format(label=label)))[0]["count"]:
+            pass
+        await engine.drop_index(index.name, if_exists=True)
 
 
 def _label(node: Node) -> str:

@@ -9,6 +9,7 @@ from cairngraph.limits import NAME_MAX_BYTES
 
 ENTITY: Final = "Entity"
 EXTRACTED_FROM: Final = "EXTRACTED_FROM"
+EMBEDDING_MODEL: Final = "_embedding_model"  # by which searches know a vector of another model
 
 # These mean something to the server or to other agents, and a text must not be able to pose as one.
 _TAKEN_LABELS: Final = re.compile(

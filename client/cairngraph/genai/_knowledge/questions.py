@@ -147,15 +147,15 @@ async def _describe(engine: AsyncGraphEngine) -> str:
     labels, edge_types = await labels_and_edge_types(engine)
     lines = ["Labels, with their properties:"]
     for label in labels:
-        rows = await engine.query(_PROPERTIES.format(name=_quoted(label)), read_only=True)
-        lines.append(f"{_quoted(label)} {as_json([row['name'] for row in rows])}")
+        rows = await engine.query(_PROPERTIES.format(name=quoted(label)), read_only=True)
+        lines.append(f"{quoted(label)} {as_json([row['name'] for row in rows])}")
     lines.append("\nEdges, with their properties:")
-    for edge_type in map(_quoted, edge_types):
+    for edge_type in map(quoted, edge_types):
         for row in await engine.query(_ENDS.format(name=edge_type), read_only=True):
-            source, target = ("".join(f":{_quoted(n)}" for n in row[end]) for end in _BOTH_ENDS)
+            source, target = ("".join(f":{quoted(n)}" for n in row[end]) for end in _BOTH_ENDS)
             lines.append(f"({source})-[:{edge_type}]->({target}) {as_json(row['keys'])}")
     return "\n".join(lines)
 
 
-def _quoted(name: str) -> str:
+def quoted(name: str) -> str:
     return name if name.isascii() and name.isidentifier() else f"`{name.replace('`', '``')}`"

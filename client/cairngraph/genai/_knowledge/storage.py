@@ -11,7 +11,7 @@ from typing import Any, Final
 from cairngraph._async_engine import AsyncTransaction
 from cairngraph._results import Edge, Node
 from cairngraph.genai._knowledge.facts import Entity, Facts
-from cairngraph.genai._knowledge.names import ENTITY, EXTRACTED_FROM, digest
+from cairngraph.genai._knowledge.names import EMBEDDING_MODEL, ENTITY, EXTRACTED_FROM, digest
 from cairngraph.limits import RELATION_MAX_SOURCES
 from cairngraph.values import Vector
 
@@ -29,7 +29,7 @@ class Embeddings:
 
     def properties_of(self, entity_id: str) -> dict[str, Any]:
         vector = self.vectors.get(entity_id)
-        return {} if vector is None else {"embedding": vector, "embedding_model": self.model}
+        return {} if vector is None else {"embedding": vector, EMBEDDING_MODEL: self.model}
 
 
 NO_EMBEDDINGS: Final = Embeddings("", {})
@@ -70,7 +70,10 @@ async def _store_entities(
             continue
         properties = stored[entity_id].properties
         patch = _news(entity, properties)
-        if "description" in patch or "embedding" not in properties:
+        is_current = (
+            "embedding" in properties and properties.get(EMBEDDING_MODEL) == embeddings.model
+        )
+        if "description" in patch or not is_current:
             patch |= vector
         if patch:
             await tx.update_node(entity_id, patch)
