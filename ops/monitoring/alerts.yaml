@@ -33,8 +33,8 @@ groups:
 
       - alert: CairnGraphNoRouterReady
         expr: >-
-          group without (instance, pod) (last_over_time(cairngraph_ready{role!="node"}[6h]))
-          unless max without (instance, pod) (cairngraph_ready{role!="node"}) == 1
+          group without (instance, pod) (last_over_time(cairngraph_ready{role=~"router|server"}[6h]))
+          unless max without (instance, pod) (cairngraph_ready{role=~"router|server"}) == 1
         for: 2m
         labels: {severity: critical}
         annotations:

@@ -4,6 +4,7 @@ import asyncio
 import re
 
 PROMPT = "A library that adds up the prices in a shopping basket"
+BACKEND = "BackendDevelopmentAgent"
 CODE = "def total(prices):\n    return sum(prices)\n"
 BUGGY = "def total(prices):\n    return sum(prices[1:])\n"
 TEST = """\
@@ -33,6 +34,11 @@ FILES = {
     "DeploymentAgent": {"pyproject.toml": '[project]\nname = "basket"\n'},
     "DocumentationAgent": {"README.md": "# Basket\n"},
 }
+
+
+def add_agent(engine, name, phase, **properties):
+    given = {"name": name, "phase": phase, "domain": "small", "required": True} | properties
+    engine.add_node(name, ["AgentType"], given)
 
 
 def agent_of(request):

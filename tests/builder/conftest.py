@@ -8,7 +8,7 @@ from cairngraph_ops.local.launch import launch_cluster, launch_server
 from harness import missing, require_raft
 from harness.models import ModelServer
 
-from .cast import Cast
+from .cast import BACKEND, Cast, add_agent
 
 
 @pytest.fixture(scope="package")
@@ -65,6 +65,13 @@ def engine(deployment, tenant):
 @pytest.fixture
 def builder(engine):
     return Builder(engine)
+
+
+@pytest.fixture
+def small_team(engine):
+    """Two agents in place of twelve."""
+    add_agent(engine, BACKEND, "implementation", delivers=["*.py"])
+    add_agent(engine, "UnittestAgent", "testing")
 
 
 @pytest.fixture(scope="session")

@@ -11,23 +11,22 @@ from cairngraph.builder import PHASES, Builder
 from cairngraph.journey import JourneyEngine
 from harness.models import Fail, ToolCall
 
-from .cast import BUGGY, CODE, PROMPT, asked, build, carry_on, data_of, events_of, work
-
-BACKEND = "BackendDevelopmentAgent"
-
-
-def add_agent(engine, name, phase, **properties):
-    given = {"name": name, "phase": phase, "domain": "small", "required": True} | properties
-    engine.add_node(name, ["AgentType"], given)
-
-
-@pytest.fixture
-def small_team(engine):
-    """Two agents in place of twelve."""
-    add_agent(engine, BACKEND, "implementation", delivers=["*.py"])
-    add_agent(engine, "UnittestAgent", "testing")
+from .cast import (
+    BACKEND,
+    BUGGY,
+    CODE,
+    PROMPT,
+    add_agent,
+    asked,
+    build,
+    carry_on,
+    data_of,
+    events_of,
+    work,
+)
 
 
+@pytest.mark.tools
 def test_a_planted_bug_is_sent_back_and_the_next_build_recalls_this_one(
     builder, engine, model, cast, sandbox
 ):
@@ -90,6 +89,7 @@ def test_a_planted_bug_is_sent_back_and_the_next_build_recalls_this_one(
     assert lessons == [{"id": first.build_id}]
 
 
+@pytest.mark.tools
 def test_a_bug_that_stays_fails_the_build(builder, engine, model, cast, sandbox, small_team):
     cast.drafts[BACKEND] = [
         work({"basket.py": BUGGY}),

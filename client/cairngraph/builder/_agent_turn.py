@@ -47,7 +47,9 @@ async def take_turn(desk: Desk) -> StepResult:
     work, project = await work_on(desk.project, _prompts.DO, plan=plan)
 
     own = {path: project.files[path] for path in _own(project, agent)}
-    prompt = render(_prompts.CHECK, plan=plan, summary=work.summary, files=own)
+    shown = _prompts.within_budget(own, [])
+    others = [path for path in own if path not in shown]
+    prompt = render(_prompts.CHECK, plan=plan, summary=work.summary, files=shown, others=others)
     review = await generate(prompt, output=SelfReview, system=system, simple=True)
     spent += [planned.usage, review.usage]
     problems = await asyncio.to_thread(_faults, project, agent, desk.equipment.sandbox)

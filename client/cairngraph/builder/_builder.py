@@ -4,7 +4,8 @@ import asyncio
 import os
 import re
 import secrets
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
+from contextlib import aclosing
 from pathlib import Path
 from typing import Final
 
@@ -19,7 +20,7 @@ from cairngraph.builder._desk import Equipment
 from cairngraph.builder._journey import JOURNEY_TYPE, PHASES
 from cairngraph.builder._project import Project
 from cairngraph.builder._records import Build, BuildEvent, Progress
-from cairngraph.builder._reports import as_build, as_build_event
+from cairngraph.builder._reports import as_build, as_build_event, is_stall
 from cairngraph.builder._sandbox import Sandbox
 from cairngraph.errors import InvalidArgument, NotFound, PermissionDenied
 from cairngraph.genai import Provider
@@ -105,6 +106,24 @@ class Builder:
                     if told := await as_build_event(journeys, event):
                         yield told
 
+    async def wait(
+        self, build_id: str, *, on_event: Callable[[BuildEvent], object] | None = None
+    ) -> Build:
+        """Return a build once it has ended or stalls. `on_event` gets its events from the first."""
+        stalls = 0
+        async with as_async(self._engine) as engine, aclosing(self.follow(build_id)) as events:
+            async for event in events:
+                if on_event:
+                    on_event(event)
+                if event.event_type == "build_stalled":
+                    stalls += 1
+                    # An earlier stall is told again too, and the build may have gone on since.
+                    build = await self.status(build_id)
+                    trail = await AsyncJourneyEngine(engine).list_events(build_id)
+                    if build.status == "stalled" and sum(map(is_stall, trail)) == stalls:
+                        return build
+        return await self.status(build_id)
+
     async def resume(self, build_id: str) -> Build:
         """Let workers try the step of a stalled build again. Any other build is left as it is."""
         build = await self.status(build_id)
@@ -160,6 +179,35 @@ class Builder:
                 stop=stop,
                 until_idle=until_idle,
             )
+
+    async def run(
+        self,
+        build_id: str,
+        provider: Provider | str | None = None,
+        *,
+        on_event: Callable[[BuildEvent], object] | None = None,
+        sandbox: Sandbox | None = _DEFAULT_SANDBOX,
+        lease_seconds: float = 30,
+    ) -> Build:
+        """Resume a build and do its steps here, until it has ended or stalls, and return it.
+
+        It waits through a checkpoint. `on_event` is as in `wait`, and the rest as in `work`.
+        """
+        model = require_provider(provider)
+        await self.resume(build_id)
+        waiting = asyncio.create_task(self.wait(build_id, on_event=on_event))
+        working = asyncio.create_task(
+            self.work(model, build_id=build_id, sandbox=sandbox, lease_seconds=lease_seconds)
+        )
+        try:
+            await asyncio.wait([waiting, working], return_when=asyncio.FIRST_COMPLETED)
+            if working.done():
+                working.result()  # it ends only by raising
+            return waiting.result()
+        finally:
+            waiting.cancel()
+            working.cancel()
+            await asyncio.gather(waiting, working, return_exceptions=True)
 
     async def _project(self, build_id: str) -> Project:
         async with as_async(self._engine) as engine:

@@ -127,6 +127,9 @@ CHECK: Final = """\
 Your criteria: {{ plan.criteria | json }}
 Your summary: {{ summary | json }}
 Your files: {{ files | json }}
+{% if others %}
+You wrote these too, which are too long to show: {{ others | json }}
+{% endif %}
 Which of the criteria does this work not meet?"""
 
 ACT: Final = """\

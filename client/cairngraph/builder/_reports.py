@@ -35,6 +35,11 @@ def as_build(instance: JourneyInstance) -> Build:
     )
 
 
+def is_stall(event: JourneyEvent) -> bool:
+    is_failure = event.event_type == "step_failed" and not event.custom
+    return is_failure and not event.data.get("will_retry")
+
+
 async def as_build_event(journeys: AsyncJourneyEngine, event: JourneyEvent) -> BuildEvent | None:
     """Return None for an event that only the journey's own trail has a use for."""
 
@@ -44,6 +49,8 @@ async def as_build_event(journeys: AsyncJourneyEngine, event: JourneyEvent) -> B
     if event.custom:
         return BuildEvent(event.event_type, event.data, event.cursor)
     stage = event.stage or ""
+    if is_stall(event):
+        return told("build_stalled", phase=phase_of(stage), problem=event.data.get("error"))
     match event.event_type:
         case "journey_started":
             prompt = event.data.get("context", {}).get("prompt")
@@ -51,8 +58,6 @@ async def as_build_event(journeys: AsyncJourneyEngine, event: JourneyEvent) -> B
         case "task_created" if stage.endswith("_review"):
             task_id = event.data["task_id"]
             return told("checkpoint", checkpoint_id=task_id, phase=phase_of(stage), type="hitl")
-        case "step_failed" if not event.data.get("will_retry"):
-            return told("build_stalled", phase=phase_of(stage), problem=event.data.get("error"))
         case "journey_completed" | "journey_cancelled":
             build = as_build(await journeys.status(event.instance_id))
             if build.status in ("rejected", "cancelled"):  # the last step tells of the other ends

@@ -41,9 +41,24 @@ class _Record:
         self._span.end()
 
 
+class _OnlyOurs(trace.TracerProvider):
+    """A global provider, where the SDK looks for one, that records nothing for other libraries."""
+
+    def __init__(self, tracer: trace.Tracer) -> None:
+        self._tracer = tracer
+
+    def get_tracer(
+        self, instrumenting_module_name: str, *details: object, **more: object
+    ) -> trace.Tracer:
+        return self._tracer if instrumenting_module_name == "cairngraph" else trace.NoOpTracer()
+
+
 @contextmanager
-def exporting(protocol: str, service: str, version: str) -> Iterator[None]:
-    """Record spans for the length of a `with` block, and send the last of them as it ends."""
+def exporting(protocol: str, service: str, version: str, *, of_sdk: bool = False) -> Iterator[None]:
+    """Record spans for the length of a `with` block, and send the last of them as it ends.
+
+    With `of_sdk`, the SDK's spans are among them. A process can ask for that only once.
+    """
     defaults = {
         "service.name": service,
         "service.version": version,
@@ -56,6 +71,8 @@ def exporting(protocol: str, service: str, version: str) -> Iterator[None]:
     except (ValueError, OSError) as error:
         raise InvalidArgument(f"An OTEL_* variable cannot be used: {error}") from None
     tracer = provider.get_tracer("cairngraph", version)
+    if of_sdk:
+        trace.set_tracer_provider(_OnlyOurs(tracer))
 
     def record(
         name: str, kind: tracing.Kind, parent: str, attributes: tracing.Attributes

@@ -15,6 +15,7 @@ import typer
 from cairngraph_ops.bench.command import bench
 from cairngraph_ops.chaos.command import chaos
 from cairngraph_ops.cli import access, backups, cluster, servers
+from cairngraph_ops.cli.building import build, worker
 from cairngraph_ops.cli.demo import demo
 from cairngraph_ops.cli.exporting import export
 from cairngraph_ops.cli.importing import import_files
@@ -32,6 +33,8 @@ app.command()(export)
 app.command()(query)
 app.command()(retrieval)
 app.command()(mcp)
+app.command()(build)
+app.command()(worker)
 app.command()(backups.backup)
 app.command()(backups.restore)
 app.command()(chaos)

@@ -81,9 +81,11 @@ def describe(error: BaseException) -> str:
     return " ".join(str(error).split()) or type(error).__name__
 
 
-def configure_logging(name: str, level: str, *, as_json: bool = False) -> None:
+def configure_logging(
+    name: str, level: str, *, as_json: bool = False, redacts: bool = True
+) -> None:
     """Log to standard error in UTC. `name` tells apart processes that share a terminal."""
-    redacts = os.environ.get("CAIRNGRAPH_LOG_UNREDACTED") != "1"
+    redacts = redacts and os.environ.get("CAIRNGRAPH_LOG_UNREDACTED") != "1"
     handler = logging.StreamHandler()
     handler.setFormatter(logs.Formatter(name, as_json=as_json, redacts=redacts))
     logging.basicConfig(level=level.upper(), handlers=[handler])

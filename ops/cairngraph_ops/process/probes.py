@@ -33,8 +33,8 @@ class Probes:
 
     async def _answer(self, method: str, path: str) -> Response:
         if path not in PATHS:
-            if self._role == "node":
-                return PlainTextResponse(f"a node serves only {', '.join(PATHS)}\n", 404)
+            if self._role in ("node", "worker"):
+                return PlainTextResponse(f"a {self._role} serves only {', '.join(PATHS)}\n", 404)
             return PlainTextResponse("not ready\n", 503, {"retry-after": "1"})
         if method not in ("GET", "HEAD"):
             return PlainTextResponse("use GET\n", 405, {"allow": "GET, HEAD"})

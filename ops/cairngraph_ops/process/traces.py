@@ -23,7 +23,7 @@ def export_traces(role: str) -> AbstractContextManager[None]:
         )
     from cairngraph_core.telemetry.otlp import exporting
 
-    return exporting(protocol, f"cairngraph-{role}", installed_version())
+    return exporting(protocol, f"cairngraph-{role}", installed_version(), of_sdk=role == "worker")
 
 
 def _otlp_setting(name: str) -> str:
