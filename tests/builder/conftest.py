@@ -52,8 +52,8 @@ def cluster(environment, tmp_path_factory):
 
 
 @pytest.fixture
-def deployment(server):
-    return server
+def deployment(request):
+    return request.getfixturevalue(getattr(request, "param", "server"))
 
 
 @pytest.fixture

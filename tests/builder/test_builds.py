@@ -87,6 +87,7 @@ def test_a_planted_bug_is_sent_back_and_the_next_build_recalls_this_one(
     assert tests.note == "the Python tests were not run: this worker is set to run no code"
     lessons = engine.query("MATCH (m:BuildMemory)-[:LEARNED_FROM]->(s) RETURN s.build_id AS id")
     assert lessons == [{"id": first.build_id}]
+    assert engine.get_node(done["solution_id"]).properties["_embedding_model"] == "words"
 
 
 @pytest.mark.tools
@@ -201,10 +202,13 @@ def test_agents_are_data(builder, engine, model, cast):
     assert (done.scorecard.ctq_score, done.scorecard.verified) == (0, False)
 
 
-def test_a_search_of_agents_resolves_their_edges(builder, deployment, tenant):
+def test_a_search_of_agents_resolves_their_edges(builder, deployment, engine, tenant):
+    """The call is that of a program written for purple8_graph."""
+    key = engine.create_key(["node:read", "edge:read"]).secret
+
     async def route(user_prompt, detected_domain):
         await builder.install()
-        async with AsyncGraphEngine(deployment.target, tenant=tenant) as client:
+        async with AsyncGraphEngine(deployment.target, api_key=key, tenant=tenant) as client:
             return await client.search.hybrid(
                 query=user_prompt,
                 node_types=["AgentType"],

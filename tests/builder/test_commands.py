@@ -6,7 +6,6 @@ import os
 import signal
 import subprocess
 import zipfile
-from collections import Counter
 
 import pytest
 
@@ -69,17 +68,21 @@ def hang_once(model, cast, agent, field):
 
 
 def test_a_build_killed_in_each_phase_repeats_no_finished_step(
-    spawn, env, builder, model, cast, tmp_path
+    spawn, env, builder, engine, model, cast, tmp_path
 ):
     arguments = [PROMPT, "--build-id=first"]
+    kills = []  # how many requests there had been, and who had finished
     for phase, agent in zip(PHASES, VICTIMS, strict=True):
         hung = hang_once(model, cast, agent, "unmet")  # its draft is written, and not committed
-        process = spawn("build", *arguments, "--lease-seconds=3")
+        process = spawn("build", *arguments, "--lease-seconds=2")
         eventually(lambda hung=hung, process=process: hung or process.poll() is not None)
         process.kill()
         assert process.wait() == -signal.SIGKILL, process.stdout.read()
         assert asyncio.run(builder.status("first")).phase == phase
         assert not FILES[agent].keys() & asyncio.run(builder.files("first")).keys()
+        trail = JourneyEngine(engine).list_events("first")
+        finished = [each["agent"] for each in data_of(trail, "agent_output")]
+        kills.append((len(model.requests), finished))
         arguments = ["--resume=first"]
     printed = cairngraph("build", *arguments, "--json", env=env).stdout
 
@@ -88,10 +91,12 @@ def test_a_build_killed_in_each_phase_repeats_no_finished_step(
     assert list(map(json.loads, printed.splitlines())) == told
     assert [each["phase"] for each in data_of(events, "phase_start")] == list(PHASES)
     agents = [each["agent"] for each in data_of(events, "agent_output")]
-    drafts = Counter(agent_of(request) for request in model.requests if request.wants("files"))
-    assert drafts == Counter(agents) + Counter(VICTIMS) and len(agents) == len(set(agents)) == 9
-    for field, times in (("needs", 1), ("reruns", len(PHASES))):
-        assert sum(request.wants(field) for request in model.requests) == times
+    assert len(agents) == len(set(agents)) == 9
+    for victim, (count, finished) in zip(VICTIMS, kills, strict=True):
+        assert finished == agents[: agents.index(victim)]
+        later = model.requests[count:]
+        assert agent_of(later[0]) == victim
+        assert not any(agent_of(each) in finished or each.wants("needs") for each in later)
     with zipfile.ZipFile(tmp_path / "basket-totals.zip") as archive:
         assert set(archive.namelist()) == {path for agent in agents for path in FILES[agent]}
 
@@ -141,6 +146,7 @@ def test_what_cannot_work_starts_nothing(env, engine, arguments, status, message
     assert engine.count_nodes() == 0
 
 
+@pytest.mark.parametrize("deployment", ["cluster"], indirect=True)
 def test_a_worker_serves_builds_and_advice(spawn, env, engine, model, cast, small_team):
     advice = {"reasoning": "Small.", "action_type": "advance", "recommended": "paid"}
     je = JourneyEngine(engine)

@@ -6,7 +6,7 @@ import zipfile
 
 from harness.web import client, events_in
 
-from .cast import CODE, PROMPT, carry_on, events_of
+from .cast import BACKEND, CODE, PROMPT, carry_on, events_of
 
 START = "/api/pipeline/v2/stream"
 
@@ -35,3 +35,19 @@ def test_a_build_outlives_its_request_and_is_resumed(server, tenant, builder, mo
         with zipfile.ZipFile(io.BytesIO(web.get(f"{path}/archive").content)) as archive:
             assert archive.read("basket.py").decode() == CODE
         assert web.post(START, json={"prompt": " "}).status_code == 400
+
+
+def test_a_checkpoint_is_edited_and_approved(server, tenant, builder, model, small_team):
+    with client(server, tenant) as web:
+        new = {"prompt": PROMPT, "checkpoints": ["implementation"], "build_id": "b"}
+        with web.stream("POST", START, json=new) as response:
+            carry_on(builder, model, "b", sandbox=None)
+            told = next(each.data for each in events_in(response) if each.name == "checkpoint")
+        assert web.post(START, json=new).status_code == 409
+        task = f"/tasks/{told['checkpoint_id']}"
+        assert web.get(task).json()["context"]["review"]["files"] == {"basket.py": CODE}
+        edits = {"files": {"basket.py": f"# Seen.\n{CODE}"}, "outputs": {BACKEND: "Looked at."}}
+        decision = {"decision": "approve", "context": {"review": edits}}
+        assert web.post(f"{task}/resolve", json=decision).status_code == 200
+        assert carry_on(builder, model, "b", sandbox=None).status == "complete"
+        assert web.get("/builds/b/files").json()["files"]["basket.py"] == f"# Seen.\n{CODE}"

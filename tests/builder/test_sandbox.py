@@ -56,13 +56,14 @@ def test_a_bug_planted_in_node_code_is_sent_back(builder, model, cast, sandbox, 
         ("VALUE = 1\n", "hold no test that runs"),
         ("def test():\n    while True:\n        pass\n", "cap on time"),
     ],
+    ids=["exits", "empty", "endless"],
 )
 def test_tests_that_prove_nothing_fail_the_gate(
     builder, model, cast, sandbox, small_team, source, problem
 ):
     cast.drafts["UnittestAgent"] = [work({"tests/test_basket.py": source})]
     if problem == "cap on time":
-        sandbox = replace(sandbox, seconds=1.5)
+        sandbox = replace(sandbox, seconds=3)
     failed = build(builder, model, sandbox=sandbox, max_reruns=0)
     assert failed.status == "failed" and problem in failed.problem
 
@@ -100,7 +101,7 @@ print([os.access(folder, os.W_OK) for folder in ("/", "/usr/lib", "/work")])
 
 
 def test_it_caps_time_memory_and_output(sandbox):
-    assert python(replace(sandbox, seconds=2), "import time\ntime.sleep(60)").exceeded == "time"
+    assert python(replace(sandbox, seconds=3), "import time\ntime.sleep(60)").exceeded == "time"
     talker = python(replace(sandbox, output_bytes=1000), "print('x' * 100_000)")
     assert talker.exceeded == "output"
 

@@ -8,17 +8,19 @@ import hashlib
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any, Final, TypeAlias
 
 import msgspec
 
 from cairngraph._async_engine import AsyncGraphEngine, AsyncTransaction
 from cairngraph.builder._records import Agent, PastBuild
 from cairngraph.errors import FailedPrecondition
+from cairngraph.genai._knowledge.names import EMBEDDING_MODEL
 from cairngraph.journey import AsyncJourneyEngine
-from cairngraph.values import Vector
 
 logger = logging.getLogger("cairngraph.builder")
+
+Embedded: TypeAlias = Mapping[str, Any]  # the properties for a vector and its model, or none
 
 SOLUTION: Final = "Solution"
 MEMORY: Final = "BuildMemory"
@@ -51,7 +53,7 @@ class Reminders:
 class Lesson:
     agent: str
     text: str
-    vector: Vector | None
+    embedded: Embedded
 
     async def store(self, tx: AsyncTransaction) -> str:
         """Add it, or count one more confirmation of it, and return its id."""
@@ -62,7 +64,7 @@ class Lesson:
             await tx.update_node(node_id, {"confirmations": count})
         else:
             properties = {"agent": self.agent, "text": self.text, "confirmations": 1}
-            await tx.add_node(node_id, [MEMORY], properties, embedding=self.vector)
+            await tx.add_node(node_id, [MEMORY], {**properties, **self.embedded})
         return node_id
 
 
@@ -71,19 +73,21 @@ async def install(engine: AsyncGraphEngine) -> None:
     await engine.create_text_index(MEMORY, ["text"], if_not_exists=True)
 
 
-async def vectors(engine: AsyncGraphEngine, label: str, texts: list[str]) -> list[Vector | None]:
+async def vectors(engine: AsyncGraphEngine, label: str, texts: list[str]) -> list[Embedded]:
     """Embed texts for nodes of `label`. If that cannot be done, their words still find them."""
     try:
+        settings = await engine.get_retrieval_settings()
         embedded = await engine.embed(texts)
     except FailedPrecondition as error:
         logger.warning("%s nodes are stored without vectors: %s", label, error)
-        return [None] * len(texts)
+        return [{}] * len(texts)
     for index in await engine.list_indexes():
         is_theirs = (index.label, index.kind, index.properties) == (label, "vector", ["embedding"])
         if is_theirs and embedded and index.dimension != len(embedded[0]):
-            logger.warning("%s is of another embedding model: drop it to use this one", index.name)
-            return [None] * len(texts)
-    return list(embedded)
+            logger.warning("%s nodes are stored without vectors: theirs have another size", label)
+            return [{}] * len(texts)
+    model = settings.active_embedding_model or settings.embedding_model
+    return [{"embedding": vector, EMBEDDING_MODEL: model} for vector in embedded]
 
 
 async def lessons_of(engine: AsyncGraphEngine, texts: Mapping[str, Sequence[str]]) -> list[Lesson]:

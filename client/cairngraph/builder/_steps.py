@@ -166,7 +166,7 @@ async def _saving(desk: Desk, scorecard: Scorecard) -> Callable[[AsyncTransactio
 
     async def save(tx: AsyncTransaction) -> str:
         solution_id = f"solution:{build_id}"
-        await tx.add_node(solution_id, [_memory.SOLUTION], properties, embedding=vector)
+        await tx.add_node(solution_id, [_memory.SOLUTION], {**properties, **vector})
         await tx.add_edge(solution_id, build_id, "BUILT_IN")
         for past in desk.brief.recalled:
             if await tx.get_node(past.solution_id):

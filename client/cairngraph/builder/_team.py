@@ -36,7 +36,7 @@ async def install(engine: AsyncGraphEngine) -> None:
             return
         for agent, vector in zip(agents, vectors, strict=True):
             properties = dataclasses.asdict(agent)
-            await tx.add_node(f"agent:{agent.name}", [AGENT_TYPE], properties, embedding=vector)
+            await tx.add_node(f"agent:{agent.name}", [AGENT_TYPE], {**properties, **vector})
         for kind, pairs in (
             (DEPENDS_ON, _default_team.DEPENDS_ON),
             (FOLLOWS_IN_SEQUENCE, _default_team.FOLLOWS_IN_SEQUENCE),
