@@ -172,6 +172,8 @@ def test_documents_are_ingested_and_answered_from(agent, engine, model):
     lines = '{"id": 1, "text": "Soup is served."}\n\n{"_id": "two", "text": "Beds.", "n": 2}\n'
     with pytest.raises(errors.InvalidArgument, match="line 4"):
         agent("data.ingest_file", filename="menu.jsonl", content=lines + "{")
+    with pytest.raises(errors.InvalidArgument, match="lines 1 and 4 have the same id, '1'"):
+        agent("data.ingest_file", filename="menu.jsonl", content=lines + '{"id": "1", "text": ""}')
     assert engine.get_node("1") is None
     added = agent("data.ingest_file", filename="menu.jsonl", content=lines, labels="Menu")
     assert added["document_ids"] == ["1", "two"]
@@ -188,8 +190,9 @@ def test_ingesting_opens_no_file(agent, engine, tmp_path):
     (file := tmp_path / "own.txt").write_text("on the server's disk")
     with pytest.raises(errors.InvalidArgument, match="takes content"):
         agent("data.ingest_file", path=str(file))
-    with pytest.raises(errors.InvalidArgument, match="text of the file"):
-        agent("data.ingest_file", filename=str(file), content="")
+    for content, fault in [("", "is empty"), ("%PDF-1.7", "a PDF"), ("a\nb\0", "line 2 has a NUL")]:
+        with pytest.raises(errors.InvalidArgument, match=fault):
+            agent("data.ingest_file", filename=str(file), content=content)
     agent("data.ingest_file", filename=str(file), content=str(file))
     assert engine.get_node(str(file)).properties["text"] == str(file)
 

@@ -37,7 +37,8 @@ async def hybrid_query(
 ) -> Map:
     """Find the k nodes and documents that best answer a question, by words, meaning and edges.
 
-    Each hit has its node, its best passage, and the path that led to it.
+    Each hit has its node, its best passage, and the path that led to it. A node labelled Inference
+    is an earlier conclusion, and not evidence.
     """
     hits = await engine.hybrid_search(
         query,
@@ -143,9 +144,8 @@ def _documents_in(
 ) -> list[Map]:
     name = PureWindowsPath(filename or "")  # which takes either kind of slash
     text = content.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-    if not text.strip() or "\0" in text or text.startswith(_NOT_TEXT):
-        message = "content must be the text of the file, and not its bytes or their base64"
-        raise InvalidArgument(message, field="content")
+    if fault := _why_not_text(text):
+        raise InvalidArgument(f"content must be the text of the file, but {fault}", field="content")
     if name.suffix.lower() not in documents.LINES_SUFFIXES:
         title = title or documents.markdown_title(text) or name.stem.replace("_", " ")
         own_id = document_id or filename or f"document:{sha256(text.encode()).hexdigest()[:24]}"
@@ -153,10 +153,26 @@ def _documents_in(
     if document_id or title:
         message = "each line of JSON has its own id and title: leave out document_id and title"
         raise InvalidArgument(message, field="document_id" if document_id else "title")
-    found = []
+    found, lines = [], dict[str, int]()
     for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
         try:
-            found += [documents.from_line(line)] if line.strip() else []
+            found.append(documents.from_line(line))
         except ValueError as error:
             raise InvalidArgument(f"line {number}: {error}", field="content") from None
+        if (first := lines.setdefault(found[-1]["id"], number)) != number:
+            message = f"lines {first} and {number} have the same id, {found[-1]['id']!r:.100}"
+            raise InvalidArgument(message, field="content")
     return found
+
+
+def _why_not_text(text: str) -> str:
+    if not text.strip():
+        return "it is empty"
+    if text.startswith(_NOT_TEXT):
+        return "it is a PDF or a ZIP, or their base64: convert it to text"
+    if (place := text.find("\0")) >= 0:
+        line = text.count("\n", 0, place) + 1
+        return f"line {line} has a NUL, as binary files do, and UTF-16 that is read as UTF-8"
+    return ""
