@@ -30,7 +30,7 @@ export function scatter(points, links) {
     }
   }
   const room = 1 + 2 / Math.sqrt(points.length); // a small graph has space for longer edges
-  for (const point of points) [point.x, point.y] = [point.x * room, point.y * room];
+  for (const point of points) point.x *= room; // more height would only shrink the names
 }
 
 const repulsion = (squared) => (SPACING * SPACING) / squared;

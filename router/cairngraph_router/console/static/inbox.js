@@ -6,7 +6,7 @@ import { neighbour, shortcuts } from "./keys.js";
 import { keepUpWithJourneys } from "./live.js";
 import { address, badge, button, choice, empty, heading, note } from "./parts.js";
 import { taskPane } from "./task.js";
-import { ago } from "./words.js";
+import { ago, shortened } from "./words.js";
 
 const STATUSES = { open: ["pending", "claimed"], closed: ["resolved", "withdrawn"] };
 
@@ -107,7 +107,7 @@ function row(task, isSelected) {
     { href: address("inbox", task.task_id), "aria-current": isSelected && "true" },
     h(
       "span.top",
-      h("strong", task.entity_id ?? task.instance_id),
+      h("strong", shortened(task.entity_id ?? task.instance_id, 60)),
       ago(task.resolved_at ?? task.created_at),
     ),
     h("span.muted", `${task.journey_type} · ${task.stage}`),
