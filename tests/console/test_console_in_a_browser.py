@@ -11,7 +11,7 @@ import pytest
 
 import harness
 from cairngraph import GraphEngine
-from cairngraph.journey import JourneyEngine, Parliament, StageSpec, Transition
+from cairngraph.journey import JourneyEngine, Parliament, StageSpec, StepContract, Transition
 from cairngraph_ops.local.launch import launch_server
 
 pytestmark = pytest.mark.tools
@@ -269,3 +269,19 @@ def test_a_timeline_resumes_after_a_lost_connection(page, cable, je, tenant):
     expect(current_stage(page)).to_have_text("approved")
     expect(page.get_by_text("Connected")).to_be_visible()
     assert page.locator(".timeline > li").count() == len(je.list_events("order"))
+
+
+def test_a_task_after_many_steps_shows_the_last_output_and_folds_the_rest(page, locked, je, tenant):
+    steps = [StageSpec(f"step{n}", [f"step{n + 1}"], step=StepContract()) for n in range(5)]
+    je.define_journey(
+        "long", [*steps, StageSpec("step5", ["end"], requires_hitl=True), StageSpec("end")]
+    )
+    je.start("long")
+    je.work(
+        {step.name: lambda step: {"by": f"after {step.stage}"} for step in steps}, until_idle=True
+    )
+    sign_in(page, locked.http_address, "inbox", tenant=tenant)
+    expect(page.get_by_text("after step4")).to_be_visible()
+    expect(page.get_by_text("step0", exact=True)).to_be_hidden()
+    page.get_by_text("4 earlier steps").press("Enter")
+    expect(page.get_by_text("step0", exact=True)).to_be_visible()

@@ -8,9 +8,10 @@ import { contextEditor } from "./editor.js";
 import { badge, card, facts, link, note, problem } from "./parts.js";
 import { may } from "./session.js";
 import { properties } from "./values.js";
-import { ago, percent, sentence } from "./words.js";
+import { ago, counted, percent, sentence } from "./words.js";
 
 const DRAFTS_MAX = 50;
+const OUTPUTS_LISTED = 4; // more would push the context and the decision off the screen
 const drafts = new Map(); // forms by task, so that what was typed survives a look elsewhere
 
 /** Returns the element, and a function that brings it up to date. `changed` follows each write. */
@@ -120,7 +121,10 @@ export function outputs(byStage) {
   const newestFirst = Object.values(byStage).sort((a, b) => b.produced_at - a.produced_at);
   const output = ({ stage, value }, index) =>
     h("details", { open: index === 0 }, h("summary", stage), properties(value, "It is empty."));
-  return newestFirst.length > 0 && card("Outputs", newestFirst.map(output));
+  const all = newestFirst.map(output);
+  if (all.length <= OUTPUTS_LISTED) return all.length > 0 && card("Outputs", all);
+  const earlier = h("summary", counted(all.length - 1, "earlier step"));
+  return card("Outputs", all[0], h("details", earlier, h("div.stack.nested", all.slice(1))));
 }
 
 export const contextCard = (context) => card("Context", properties(context, "It is empty."));
