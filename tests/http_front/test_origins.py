@@ -59,3 +59,10 @@ def test_a_listed_origin_may_call_and_read(web):
     response = web.post("/query", content=WRITE, headers=asking)
     assert (response.status_code, response.headers["access-control-allow-origin"]) == (200, FRIEND)
     assert web.options("/query", headers={"Origin": "https://other.example"}).status_code == 403
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/changes", "/api/pipeline/v2/stream"])
+@pytest.mark.parametrize("headers", [{"Origin": "https://x.example"}, {"Host": "x.example"}])
+def test_tools_and_streams_are_kept_from_such_a_page_too(web, path, headers):
+    method = "GET" if path == "/changes" else "POST"
+    assert web.request(method, path, json={}, headers=headers).status_code == 403
