@@ -151,6 +151,19 @@ def test_types_can_be_fixed(engine, model):
     assert "only these entity types: COMPANY" in model.requests[0].prompt
 
 
+def test_a_text_cannot_pose_as_a_past_decision(engine, model):
+    said = [entity("Ruling Seven", "judgement"), entity("Embargo Lifted", "Decision")]
+    text = "Ruling Seven confirms Embargo Lifted."
+    added = add(
+        AIGraphBuilder(engine, model.provider()), model, text, {"entities": said, "relations": []}
+    )
+    assert added.entity_ids == [
+        "entity:NamedJudgement:rulingseven",
+        "entity:NamedDecision:embargolifted",
+    ]
+    assert engine.memory.search("ruling embargo") == []
+
+
 def test_entities_follow_a_change_of_embedding_model(engine, model):
     builder = AIGraphBuilder(engine, model.provider())
     add(builder, model, *supply("Acme", "Skarn"))

@@ -13,10 +13,12 @@ EMBEDDING_MODEL: Final = "_embedding_model"  # by which searches know a vector o
 
 # These mean something to the server or to other agents, and a text must not be able to pose as one.
 _TAKEN_LABELS: Final = re.compile(
-    r"Document|NamedEntity|Stage|Inference|Solution|AgentType|(?:Journey|HITL)\w+"
+    r"Document|NamedEntity|Stage|Inference|Decision|Judgement|FeedbackThread|(?:Journey|HITL)\w+"
+    r"|Solution|AgentType|BuildFile|BuildMemory"
 )
 _TAKEN_TYPES: Final = re.compile(
-    rf"{EXTRACTED_FROM}|MENTIONS|ABOUT|DERIVED_FROM|AI_ADVISED|ADVANCED_TO|OUTCOME|(?:HITL|JOURNEY|SLA)_\w+"
+    rf"{EXTRACTED_FROM}|MENTIONS|ABOUT|DERIVED_FROM|AI_ADVISED|ADVANCED_TO|OUTCOME|FEEDBACK_ON|IN_THREAD"
+    r"|(?:HITL|JOURNEY|SLA)_\w+"
 )
 _WORD: Final = re.compile(r"[^\W_]+")
 _CAMEL_JOINT: Final = re.compile(r"(?<=[a-z])(?=[A-Z])")
