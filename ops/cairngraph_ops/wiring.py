@@ -27,6 +27,7 @@ from cairngraph_node.service import NodeService
 from cairngraph_node.storage.files import DiskFiles, Files, exclusive_directory
 from cairngraph_node.storage.store import RocksStores, Stores
 from cairngraph_router import gauges as router_gauges
+from cairngraph_router import readiness
 from cairngraph_router.grpc_front import GrpcFront
 from cairngraph_router.journeys.timekeeper import Timekeeper
 from cairngraph_router.models_file import Models
@@ -127,6 +128,7 @@ async def router(
         host = _host(stack, platform, cluster_tls)
         running = Router(host, Directory(host, seeds=nodes), admin_key, models)
         address, front = await _router(stack, running, listen, running.is_ready, tls)
+        stack.callback(asyncio.create_task(readiness.report(running.directory)).cancel)
         never = asyncio.get_running_loop().create_future()
         yield Service(address, running.is_ready, front.idle_seconds, never, running)
 

@@ -6,6 +6,7 @@ from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.cluster.timestamps import Timestamps
 from cairngraph_core.host import Host
 from cairngraph_core.tasks import Tasks
+from cairngraph_router import readiness
 from cairngraph_router.access.gate import Gate
 from cairngraph_router.access.keyring import Keyring
 from cairngraph_router.access.rates import Rates
@@ -63,7 +64,7 @@ class Router:
         self._tasks.spawn(self.keeper.watch())
 
     def is_ready(self) -> bool:
-        return self.directory.has_leaders() and not self.admission.is_draining
+        return not readiness.obstacle(self.directory) and not self.admission.is_draining
 
     async def drain(self) -> None:
         await self.admission.drain(self.transactions)

@@ -71,7 +71,7 @@ class Cluster:
     def is_ready(self) -> bool:
         servers = (each.server for each in self.servers if each.is_wanted)
         return all(server and server.is_ready() for server in servers) and all(
-            router.is_ready() for router in self.routers
+            router.is_ready() and router.knows_every_leader() for router in self.routers
         )
 
     def client(self, timeout_seconds: float = 30) -> AsyncGraphEngine:

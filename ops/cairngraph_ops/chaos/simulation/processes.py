@@ -174,6 +174,9 @@ class RouterMachine:
     def is_ready(self) -> bool:
         return self.machine.process.alive and self._router is not None and self._router.is_ready()
 
+    def knows_every_leader(self) -> bool:
+        return self._router is not None and self._router.directory.has_leaders()
+
     def _begin(self, host: Host) -> None:
         self._router = Router(host, Directory(host, seeds=self._seeds))
         self._router.start()
