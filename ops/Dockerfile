@@ -34,7 +34,10 @@ ENV PATH=/opt/cairngraph/bin:$PATH \
     CAIRNGRAPH_HTTP=0.0.0.0:8100 \
     HF_HOME=/var/cache/cairngraph
 # Fails the build if the Raft binding, or a library that compiled code needs, is missing.
-RUN python -c "import cairngraph_node._raft, cairngraph_ops.wiring, hnswlib"
+# A server imports several of these only when a call first needs them.
+RUN python -c "import cairngraph_node._raft, cairngraph_ops.process.foreground, cryptography.x509, \
+    hnswlib, networkit, onnxruntime, pyarrow.parquet, re2, scipy.sparse, Stemmer, tokenizers, \
+    websockets, yaml"
 USER 10001:10001
 EXPOSE 7800 8100
 ENTRYPOINT ["cairngraph"]
