@@ -150,6 +150,7 @@ backup:
   timeZone: Etc/UTC
   suspend: false
   keep: 7
+  apiKey: {} # {secret: NAME, key: KEY}, an operator's with cluster:manage. By default the admin key
   resources:
     requests: {cpu: 250m, memory: 256Mi}
   podAnnotations: {}

@@ -2,6 +2,9 @@
 #
 # Every router reports the same gauges of its cluster. `without (instance, pod)` makes one alert of
 # them, and keeps whichever labels tell your clusters apart.
+#
+# A process that cannot be scraped says nothing of itself, so two rules find it by the name of its
+# job: `cairngraph`, or `cairngraph/` and then anything.
 groups:
   - name: cairngraph-availability
     rules:
@@ -33,13 +36,22 @@ groups:
 
       - alert: CairnGraphNoRouterReady
         expr: >-
-          group without (instance, pod) (last_over_time(cairngraph_ready{role=~"router|server"}[6h]))
-          unless max without (instance, pod) (cairngraph_ready{role=~"router|server"}) == 1
+          group without (instance, pod, role) (
+            up{job=~"cairngraph(/.+)?"} or last_over_time(cairngraph_ready{role=~"router|server"}[6h])
+          ) unless max without (instance, pod, role) (cairngraph_ready{role=~"router|server"}) == 1
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: No router is ready to serve.
           runbook: docs/runbooks.md#cairngraphnorouterready
+
+      - alert: CairnGraphScrapeFailing
+        expr: up{job=~"cairngraph(/.+)?"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The process at {{ $labels.instance }} is down, or Prometheus cannot reach it.
+          runbook: docs/runbooks.md#cairngraphscrapefailing
 
       - alert: CairnGraphProcessNotReady
         expr: cairngraph_ready == 0

@@ -1,6 +1,7 @@
 """What the chart renders, and what it refuses to."""
 
 import json
+import re
 import tomllib
 from base64 import b64decode
 
@@ -88,6 +89,22 @@ def test_selectors_pick_the_pods_that_they_are_for(everything):
         assert selected(everything, policy["matchLabels"]) == {component}
 
 
+def test_a_drain_may_evict_any_unready_router_but_not_any_unready_node(everything):
+    def policy(component):
+        budget = everything[f"PodDisruptionBudget/cairngraph-{component}"]
+        return budget["spec"]["unhealthyPodEvictionPolicy"]
+
+    assert (policy("router"), policy("node")) == ("AlwaysAllow", "IfHealthyBudget")
+
+
+def test_the_alerts_know_the_job_whatever_the_release_is_called():
+    objects = render({"fullnameOverride": "graph"}, base="everything")
+    (endpoint,) = objects["ServiceMonitor/graph"]["spec"]["endpoints"]
+    (job,) = (each["replacement"] for each in endpoint["relabelings"] if "replacement" in each)
+    (pattern,) = set(re.findall(r'job=~"(.*?)"', (CHART / "files/alerts.yaml").read_text()))
+    assert re.fullmatch(pattern, job)
+
+
 @pytest.mark.parametrize("scheme", ["https", "http"])
 def test_the_way_to_the_http_api_speaks_what_the_routers_do(scheme):
     service = {"httpOrigins": ["https://a.example", "https://b.example"]}
@@ -146,6 +163,7 @@ def test_the_package_has_the_alerts_and_the_dashboard_as_they_are(tmp_path):
         ({"workers": {"reviewer": {"image": "agents"}}}, "apiKey"),
         ({"backup": {"enabled": True}}, "backup.existingClaim"),
         ({"backup": {"keep": 0}}, "/backup/keep"),
+        ({"backup": {"apiKey": {"secret": "backup"}}}, "/backup/apiKey"),
         ({"ingress": {"enabled": True}}, "ingress.host"),
         ({"monitoring": {"serviceMonitor": {"enabled": True}}}, "networkPolicy.scrapers"),
         ({"fullnameOverride": "x" * 46}, "at most 45"),

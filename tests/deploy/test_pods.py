@@ -1,6 +1,7 @@
 """The chart's pods, run as rendered, make a cluster. The tests are one story, and run in order."""
 
 import os
+from base64 import b64encode
 from contextlib import contextmanager
 
 import pytest
@@ -24,7 +25,7 @@ KEY = {"secret": "cairngraph-admin-key", "key": "admin-key"}
 BACKUP = {"enabled": True, "existingClaim": "backups", "keep": 2}
 VALUES = {
     "node": {"replicas": 4},
-    "backup": BACKUP,
+    "backup": BACKUP | {"apiKey": {"secret": "backup", "key": "key"}},
     "models": {"file": '[embedding.local]\nfolder = "/tmp"\n', "apiKeys": {"PROVIDER_KEY": KEY}},
     "workers": {"writer": {"command": ["python", "-c", WORKER], "apiKey": KEY}},
 }
@@ -106,6 +107,7 @@ def test_probes_tell_the_truth_without_a_quorum_and_during_a_slow_replay(release
     survivors = [release.router, release.nodes[1]]
     eventually(lambda: not any(pod.passes("readiness") for pod in survivors))
     assert all(pod.passes("liveness") for pod in survivors)
+    eventually(lambda: "not ready: shard meta has no leader" in release.router.output())
 
     # Through a pipe, reading the log takes for as long as this test likes.
     manifest = release.kubelet.claims / "data-cairngraph-node-2/data/log/manifest"
@@ -127,7 +129,15 @@ def test_the_backup_job_keeps_the_latest_and_restores_one_into_a_new_release(rel
         (folder := backups / f"2020010{day}T030000Z").mkdir(parents=True)
         if finished:
             (folder / "manifest.json").touch()
+    abandoned = backups / "20200104T030000Z/commits.gz.partial"
+    abandoned.touch()
+    os.utime(abandoned, (0, 0))
+    with release.connect() as engine:
+        key = engine.create_key(["cluster:manage"], operator=True)
+    release.kubelet.objects["Secret/backup"] = {"data": {"key": b64encode(key.secret.encode())}}
+    assert KEY["secret"] not in str(release.kubelet.objects["CronJob/cairngraph-backup"])
     release.kubelet.start("CronJob/cairngraph-backup").finish()
+    assert not abandoned.exists()
     *older, latest, other = sorted(path.name for path in backups.iterdir())
     assert (older, other) == (["20200103T030000Z", "20200104T030000Z"], "lost+found")
 

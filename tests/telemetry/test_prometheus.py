@@ -197,13 +197,21 @@ def test_each_rule_fires_once_for_a_sick_cluster_and_never_for_the_well_one_besi
             ]
             for job in ("sick", "well")
         }
+        jobs["cairngraph/well"] = jobs.pop("well")
+        # These have never answered, as if they had been down for longer than any rule looks back.
+        placeholder, silent = addresses.bind(addresses.ANY_LOOPBACK_PORT)
+        stack.enter_context(placeholder)
+        jobs |= {"cairngraph/silent": [silent], "cairngraph-workers": [silent]}
         server = stack.enter_context(prometheus(tmp_path, jobs))
         names = [*(rule["alert"] for rule in RULES), "CairnGraphProcessNotReady"]  # two routers
+        names.remove("CairnGraphScrapeFailing")
+        of_silence = ["CairnGraphScrapeFailing", "CairnGraphNoRouterReady"]
 
         def firing():
             return sorted((a["labels"]["alertname"], a["labels"]["job"]) for a in server.firing())
 
-        wanted = sorted((name, "sick") for name in names)
+        wanted = [(name, "sick") for name in names]
+        wanted = sorted(wanted + [(name, "cairngraph/silent") for name in of_silence])
         with suppress(AssertionError):
             eventually(lambda: firing() == wanted)
         assert firing() == wanted

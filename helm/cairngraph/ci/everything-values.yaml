@@ -42,7 +42,7 @@ monitoring:
   serviceMonitor: {enabled: true, labels: {release: prometheus}}
   alerts: {enabled: true, labels: {release: prometheus}}
   dashboard: {enabled: true}
-backup: {enabled: true, existingClaim: backups}
+backup: {enabled: true, existingClaim: backups, apiKey: {secret: backup, key: api-key}}
 workers:
   reviewer:
     image: team/agents:1.4

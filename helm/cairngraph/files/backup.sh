@@ -6,6 +6,11 @@ if [ -n "${RESTORE:-}" ]; then
   exec cairngraph restore --from "$RESTORE"
 fi
 
+# What a job that was killed left behind could fill the volume, and then none would finish again.
+for partial in 2???????T??????Z/commits.gz.partial; do
+  [ ! -e "$partial" ] || find "$partial" -mmin +60 -delete
+done
+
 cairngraph backup --to "$(date -u +%Y%m%dT%H%M%SZ)"
 
 # Only a backup that has finished has a manifest, so failures never push good ones out.

@@ -1,6 +1,9 @@
 {{- $backup := .Values.backup -}}
 {{- if $backup.enabled -}}
 {{- $variables := set (include "cairngraph.clientVariables" . | fromYaml) "KEEP" (toString $backup.keep) -}}
+{{- with $backup.apiKey -}}
+{{- $_ := set $variables "CAIRNGRAPH_API_KEY" . -}}
+{{- end -}}
 apiVersion: batch/v1
 kind: CronJob
 metadata:

@@ -20,9 +20,10 @@ spec:
     - port: http
       path: /metrics
       interval: {{ quote $monitoring.serviceMonitor.interval }}
-      # The alerts take targets that differ only in `instance` and `pod` for one cluster.
+      # The alerts take targets that differ only in `instance` and `pod` for one cluster, and
+      # know a target that has never answered by the start of its job's name.
       relabelings:
-        - {action: replace, targetLabel: job, replacement: {{ $name }}}
+        - {action: replace, targetLabel: job, replacement: cairngraph/{{ $name }}}
         - {action: labeldrop, regex: container|service|endpoint}
 {{- end }}
 {{- if $monitoring.alerts.enabled }}
