@@ -159,8 +159,15 @@ backup:
   nodeSelector: {}
   tolerations: []
 
-# A Deployment for each of your programs that use the SDK. Each takes the settings of pods that
-# `router` takes, from `resources` on.
+# A Deployment for each. One with a `model` runs `cairngraph worker`, which serves the builds and the
+# advice of its key's tenant. Any other is a program of yours that uses the SDK. Each takes the
+# settings of pods that `router` takes, from `resources` on.
+#   models:
+#     model: openai:gpt-4o
+#     modelBaseUrl: "" # if not the vendor's own
+#     modelApiKeys: {OPENAI_API_KEY: {secret: providers, key: openai}}
+#     args: [--concurrency=4]
+#     apiKey: {secret: worker, key: api-key}
 #   reviewer:
 #     image: agents:1.4
 #     command: [python, -m, agents.reviewer]

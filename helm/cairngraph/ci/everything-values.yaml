@@ -44,6 +44,11 @@ monitoring:
   dashboard: {enabled: true}
 backup: {enabled: true, existingClaim: backups, apiKey: {secret: backup, key: api-key}}
 workers:
+  models:
+    model: openai:gpt-4o
+    modelApiKeys: {OPENAI_API_KEY: {secret: providers, key: openai}}
+    args: [--concurrency=4]
+    apiKey: {secret: worker, key: api-key}
   reviewer:
     image: team/agents:1.4
     command: [python, -m, agents.reviewer]

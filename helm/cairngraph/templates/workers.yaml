@@ -1,6 +1,23 @@
+{{- $hasOurs := false }}
 {{- range $name, $worker := .Values.workers }}
 {{- $component := printf "worker-%s" $name }}
 {{- $variables := set (include "cairngraph.clientVariables" $ | fromYaml) "CAIRNGRAPH_API_KEY" $worker.apiKey }}
+{{- if $worker.model }}
+{{- if $worker.command }}
+{{- fail (printf "workers.%s has a model, so it runs `cairngraph worker` and takes no command. Give flags in args" $name) }}
+{{- end }}
+{{- $hasOurs = true }}
+{{- $worker = merge (dict "command" (list "cairngraph" "worker") "podLabels" (dict "cairngraph/role" "worker")) $worker }}
+{{- $variables = merge $variables (dict
+  "CAIRNGRAPH_MODEL" $worker.model
+  "CAIRNGRAPH_MODEL_BASE_URL" ($worker.modelBaseUrl | default "")
+  "CAIRNGRAPH_HTTP" (printf "%s:8100" $.Values.listenHost)
+  "CAIRNGRAPH_LOG_LEVEL" $.Values.log.level
+  "CAIRNGRAPH_LOG_FORMAT" $.Values.log.format
+) ($worker.modelApiKeys | default dict) }}
+{{- else if not (or $worker.image $worker.command $worker.args) }}
+{{- fail (printf "workers.%s needs a model, to run `cairngraph worker`, or an image or a command of yours" $name) }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -21,7 +38,7 @@ spec:
       {{- end }}
     spec:
       {{- include "cairngraph.pod" (list $ $worker) | nindent 6 }}
-      terminationGracePeriodSeconds: {{ dig "terminationGracePeriodSeconds" 30 $worker }}
+      terminationGracePeriodSeconds: {{ dig "terminationGracePeriodSeconds" ($worker.model | empty | ternary 30 300) $worker }}
       containers:
         - name: worker
           {{- include "cairngraph.container" (list $ $worker) | nindent 10 }}
@@ -32,6 +49,11 @@ spec:
           {{- end }}
           env:
             {{- include "cairngraph.env" (list $ $name $variables $worker) | nindent 12 }}
+          {{- if $worker.model }}
+          ports:
+            - {name: http, containerPort: 8100}
+          {{- pick (include "cairngraph.portsAndProbes" 0 | fromYaml) "startupProbe" "livenessProbe" "readinessProbe" | toYaml | nindent 10 }}
+          {{- end }}
           volumeMounts:
             {{- include "cairngraph.clientMounts" $ | nindent 12 }}
             {{- with $worker.extraVolumeMounts }}
@@ -42,4 +64,20 @@ spec:
         {{- with $worker.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+{{- end }}
+{{- if $hasOurs }}
+---
+# For the ServiceMonitor: nothing else calls a worker.
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "cairngraph.metadata" (list . "workers" "-workers") | nindent 2 }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "cairngraph.releaseSelector" . | nindent 4 }}
+    cairngraph/role: worker
+  ports:
+    - {name: http, port: 8100, targetPort: http}
 {{- end }}
