@@ -1,8 +1,11 @@
 """Whole builds, with scripted agents."""
 
+import ast
 import asyncio
 import io
+import re
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -222,22 +225,38 @@ def test_a_search_of_agents_resolves_their_edges(builder, deployment, engine, te
     assert (second["depends_on"], second["follows_in_sequence"]) == ([first["id"]], [])
 
 
-def test_the_documented_permissions_are_enough(builder, deployment, engine, model, tenant):
+def test_the_documented_permissions_are_enough(deployment, engine, model, tenant):
     def holding(*permissions):
         key = engine.create_key(list(permissions)).secret
         return GraphEngine(deployment.target, tenant=tenant, api_key=key)
 
     with (
+        holding("journey:define", "schema:write", "node:*", "edge:*") as installer,
         holding("journey:run", "journey:read", "node:read", "edge:read") as user,
         holding("journey:work", "journey:read", "node:*", "edge:*", "query:read") as worker,
     ):
         with pytest.raises(errors.PermissionDenied, match="journey:define"):
             asyncio.run(Builder(user).start(PROMPT))
-        asyncio.run(builder.install())
+        asyncio.run(Builder(installer).install())
         engine.query("MATCH (a:AgentType) SET a.required = a.name = 'IdeationAgent'")
         build_id = asyncio.run(Builder(user).start("Tides")).build_id
         assert carry_on(Builder(worker), model, build_id).status == "complete"
         assert list(asyncio.run(Builder(user).files(build_id))) == ["docs/requirements.md"]
+
+
+def test_the_manuals_examples_run(engine, model, monkeypatch, tmp_path, capsys):
+    page = (Path(__file__).parents[2] / "docs/builder.md").read_text()
+    source = "\n".join(re.findall(r"```py\n(.*?)```", page, re.DOTALL))
+    source = source.replace('GraphEngine("./data")', "the_engine")
+    for name, value in model.environment().items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.chdir(tmp_path)
+    program = compile(source, "builder.md", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+    asyncio.run(eval(program, {"the_engine": engine}))
+    printed = capsys.readouterr().out
+    assert "build_complete\ncomplete " in printed
+    assert printed.index("'DocumentationAgent'") < printed.index("'TranslationAgent'")
+    assert (tmp_path / "basket/basket.py").read_text() == CODE
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,9 @@ def build(
     ] = None,
     checkpoints: Annotated[
         list[Checkpoint] | None,
-        flag("checkpoint", None, "Wait for a person after this phase. Repeatable."),
+        flag(
+            "checkpoint", "PHASE", f"Wait for a person after {', '.join(Checkpoint)}. Repeatable."
+        ),
     ] = None,
     decide: Annotated[
         Decision | None, flag("decide", None, "With --resume, decide the checkpoint that waits.")
