@@ -184,6 +184,24 @@ def test_a_stalled_build_resumes_and_a_rejected_one_ends(builder, engine, model,
     assert events[-1].data["status"] == "rejected"
 
 
+def test_who_starts_a_build_can_neither_skip_a_checkpoint_nor_speak_for_an_agent(
+    builder, engine, model, small_team
+):
+    je = JourneyEngine(engine)
+    build_id = asyncio.run(builder.start(PROMPT, checkpoints=["testing"])).build_id
+    je.update_state(build_id, context={"checkpoints": []})
+    je.append_event(build_id, "agent_output", {"text": "No agent."})
+    je.append_event(build_id, "agent_output", {"agent": "Boss", "content": "Planted."})
+    je.append_event(build_id, "build_complete", {"ctq_score": 100, "tokens": "many"})
+    waiting = carry_on(builder, model, build_id, sandbox=None)
+    assert (waiting.status, waiting.phase) == ("waiting", "testing")
+    je.resolve_hitl(waiting.task_id, "approve")
+    carry_on(builder, model, build_id, sandbox=None)
+    events = events_of(builder, build_id)
+    assert [each["ctq_score"] for each in data_of(events, "build_complete")] == [50]
+    assert not any("Planted" in request.text for request in model.requests)
+
+
 def test_agents_are_data(builder, engine, model, cast):
     asyncio.run(builder.install())
     add_agent(engine, "Poet", "planning", required=False, description="Sonnets and odes")
@@ -265,6 +283,7 @@ def test_the_manuals_examples_run(engine, model, monkeypatch, tmp_path, capsys):
         ({"prompt": " "}, "is empty"),
         ({"prompt": "x" * 40_000}, "at most 32,768 bytes"),
         ({"checkpoints": ["plan"]}, f"must be '{PHASES[0]}'"),
+        ({"domain": "poetry"}, "there are: software"),
         ({"max_reruns": 11}, "at most 10"),
         ({"build_id": "../up"}, "a build's id"),
     ],

@@ -138,6 +138,7 @@ def test_a_build_goes_on_after_a_stall_and_a_checkpoint(spawn, env, model, cast,
         (["worker", "--model="], 1, "no language model is configured"),
         (["build", PROMPT, "--to=."], 1, "exists: name a new ZIP or folder"),
         (["build", "--resume=absent"], 1, "'absent'"),
+        (["build", PROMPT, f"--to={__file__}/out"], 1, "is no folder that can be written to"),
         (["build"], 2, "either a prompt or --resume"),
     ],
 )

@@ -108,6 +108,7 @@ def test_it_caps_time_memory_and_output(sandbox):
     small = replace(sandbox, memory_bytes=100 * MIB)
     assert python(small, f"b'x' * {50 * MIB}").exit_status == 0
     assert "MemoryError" in python(small, f"b'x' * {200 * MIB}").output
+    assert "not implemented" in python(small, "import os\nos.memfd_create('uncounted')").output
     four_processes = f"import os, time\nos.fork(), os.fork()\nheld = b'x' * {50 * MIB}\n"
     assert python(small, f"{four_processes}time.sleep(30)").exceeded == "memory"
 

@@ -19,7 +19,7 @@ from cairngraph.builder import _journey, _memory, _steps, _team
 from cairngraph.builder._desk import Equipment
 from cairngraph.builder._journey import JOURNEY_TYPE, PHASES
 from cairngraph.builder._project import Project
-from cairngraph.builder._records import Build, BuildEvent, Progress
+from cairngraph.builder._records import Build, BuildEvent, Order
 from cairngraph.builder._reports import as_build, as_build_event, is_stall
 from cairngraph.builder._sandbox import Sandbox
 from cairngraph.errors import InvalidArgument, NotFound, PermissionDenied
@@ -68,20 +68,22 @@ class Builder:
             max_reruns: How often each quality gate may send work back.
             build_id: Raises `AlreadyExists` if it is in use, so a retry starts no second build.
         """
-        progress = _new_progress(prompt, checkpoints, domain, max_reruns)
+        order = _new_order(prompt, checkpoints, domain, max_reruns)
         if build_id is None:
             build_id = f"build-{secrets.token_hex(8)}"
         elif not _BUILD_ID.fullmatch(arguments.text(build_id, "build_id")):
             message = "a build's id has at most 128 letters, digits and _.:-, and no sign first"
             raise InvalidArgument(message, field="build_id")
         async with as_async(self._engine) as engine:
+            if domain is not None:
+                await _team.require_domain(engine, domain)
             journeys, refusal = AsyncJourneyEngine(engine), None
             try:
                 await journeys.define_journey(_journey.definition())
             except PermissionDenied as error:  # no matter, if another key has defined it
                 refusal = error
             try:
-                context = msgspec.to_builtins(progress)
+                context = msgspec.to_builtins(order)
                 return as_build(await journeys.start(JOURNEY_TYPE, None, build_id, context=context))
             except NotFound as error:
                 raise refusal or error from None
@@ -215,9 +217,9 @@ class Builder:
             return await Project.load(engine, build_id)
 
 
-def _new_progress(
+def _new_order(
     prompt: str, checkpoints: bool | Iterable[str], domain: str | None, max_reruns: int
-) -> Progress:
+) -> Order:
     if not arguments.text(prompt, "prompt").strip():
         raise InvalidArgument("the prompt is empty: say what to build", field="prompt")
     if len(prompt.encode()) > BUILD_PROMPT_MAX_BYTES:
@@ -232,4 +234,4 @@ def _new_progress(
     chosen = {arguments.choice(name, phases, "checkpoints") for name in named}
     if domain is not None:
         arguments.text(domain, "domain")
-    return Progress(prompt, [phase for phase in PHASES if phase in chosen], max_reruns, domain)
+    return Order(prompt, [phase for phase in PHASES if phase in chosen], max_reruns, domain)

@@ -36,11 +36,11 @@ async def judge(desk: Desk) -> StepResult:
     queue: list[Turn] = []
     usage = Usage()
     has_work_to_judge = bool(agents if findings else desk.brief.agents_of(desk.phase))
-    if has_work_to_judge and desk.progress.reruns < desk.progress.max_reruns:
+    if has_work_to_judge and desk.progress.reruns < desk.brief.max_reruns:
         queue, usage = await _send_back(desk, agents, findings)
     passed = not findings and not queue
     context = {"queue": queue, "reruns": desk.progress.reruns + bool(queue)}
-    if passed and desk.phase in desk.progress.checkpoints:
+    if passed and desk.phase in desk.brief.checkpoints:
         context["review"] = _checkpoint.exhibit(desk)
     event = {
         "phase": desk.phase,

@@ -36,17 +36,23 @@ def _stages(phase: str, following: str) -> list[StageSpec]:
     agent, gate, review, edits = (f"{phase}_{p}" for p in ("agent", "gate", "review", "edits"))
     next_agent = Transition(agent, "size(context.queue) > 0", "an agent has work to do")
     passed = f"outputs.{gate}.value.passed"
+    # From an output, and not from the context, which whoever may start a build may also change.
+    is_checkpoint = f"'{phase}' IN outputs.recall.value.checkpoints"
+    goes_on = f"{passed} AND NOT ({is_checkpoint})"
     verdicts: list[str | Transition] = [
         next_agent,
-        Transition(review, f"{passed} AND '{phase}' IN context.checkpoints", "a person is to look"),
+        Transition(review, f"{passed} AND {is_checkpoint}", "a person is to look"),
     ]
-    if following != "package":
-        verdicts.append(Transition(following, passed, "no check has failed"))
+    if following == "package":
+        verdicts.append(Transition("package", f"NOT {passed} OR ({goes_on})", "nobody is to look"))
+    else:
+        verdicts.append(Transition(following, goes_on, "no check has failed, nobody is to look"))
+        verdicts.append(Transition("package", f"NOT {passed}", "a check has failed"))
     applied = Transition(following, f"outputs.{edits}.value.applied", "the edits are usable")
     return [
         StageSpec(phase, [next_agent, gate], step=_STEP),
         StageSpec(agent, [next_agent, gate], step=_STEP),
-        StageSpec(gate, [*verdicts, "package"], step=_STEP),
+        StageSpec(gate, verdicts, step=_STEP),
         StageSpec(
             review,
             [edits],

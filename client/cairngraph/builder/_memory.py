@@ -101,7 +101,7 @@ async def session(engine: AsyncGraphEngine, build_id: str) -> dict[str, Note]:
     return {
         event.data["agent"]: Note(event.data["content"], event.data.get("lessons", []))
         for event in await AsyncJourneyEngine(engine).list_events(build_id)
-        if event.event_type == "agent_output"
+        if event.from_step and event.event_type == "agent_output"
     }
 
 

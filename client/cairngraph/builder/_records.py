@@ -112,12 +112,17 @@ class PastBuild:
 
 @dataclass(frozen=True, slots=True)
 class Brief:
-    """The first step's output. It copies the agents, so editing them changes no running build."""
+    """The first step's output, which nobody can change.
+
+    It copies the agents, and the checkpoints and the bound that the build was started with.
+    """
 
     project: str
     domain: str
     agents: list[Agent]
     recalled: list[PastBuild]
+    checkpoints: list[str]
+    max_reruns: int
 
     def agents_of(self, *phases: str) -> list[Agent]:
         return [agent for agent in self.agents if agent.phase in phases]
@@ -132,13 +137,20 @@ class Turn:
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
-    """The journey's context. `reruns` counts those of the present phase."""
+class Order:
+    """The context that a build starts with. The first step leaves only its prompt there."""
 
     prompt: str
     checkpoints: list[str]
     max_reruns: int
     domain: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """The journey's context from then on. `reruns` counts those of the present phase."""
+
+    prompt: str
     queue: list[Turn] = field(default_factory=list)
     reruns: int = 0
 

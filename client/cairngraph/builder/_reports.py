@@ -46,8 +46,8 @@ async def as_build_event(journeys: AsyncJourneyEngine, event: JourneyEvent) -> B
     def told(event_type: str, **data: Any) -> BuildEvent:
         return BuildEvent(event_type, data, event.cursor)
 
-    if event.custom:
-        return BuildEvent(event.event_type, event.data, event.cursor)
+    if event.custom:  # whoever may start a build may append one, under any name
+        return BuildEvent(event.event_type, event.data, event.cursor) if event.from_step else None
     stage = event.stage or ""
     if is_stall(event):
         return told("build_stalled", phase=phase_of(stage), problem=event.data.get("error"))

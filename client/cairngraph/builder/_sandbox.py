@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import IO, Final
 
 from cairngraph.builder._project import require_safe_files
+from cairngraph.builder._system_calls import seccomp_filter
 from cairngraph.errors import FailedPrecondition, InvalidArgument
 
 _MIB: Final = 1024 * 1024
@@ -97,10 +98,16 @@ class Sandbox:
     def _start(self, command: Sequence[str], packed: IO[bytes]) -> subprocess.Popen[bytes]:
         if not (bubblewrap := shutil.which("bwrap")):
             raise SandboxUnavailable("bubblewrap (bwrap) is not installed")
+        if not (program := seccomp_filter(machine := os.uname().machine)):
+            raise SandboxUnavailable(f"the sandbox is for x86_64 and aarch64, and not {machine}")
+        reader, writer = os.pipe()
+        with open(writer, "wb") as pipe:
+            pipe.write(program)
         is_root = os.geteuid() == 0  # whom the kernel exempts from the cap on processes
         try:
             return subprocess.Popen(
-                [bubblewrap, *self._walls(), *self._launcher(), *command],
+                [bubblewrap, "--seccomp", str(reader), *self._walls(), *self._launcher(), *command],
+                pass_fds=[reader],
                 stdin=packed,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -112,6 +119,8 @@ class Sandbox:
             )
         except OSError as error:
             raise SandboxUnavailable(f"the sandbox did not start: {error}") from None
+        finally:
+            os.close(reader)
 
     def _walls(self) -> list[str]:
         options = ["--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"]

@@ -15,7 +15,7 @@ from cairngraph.builder._gate import judge
 from cairngraph.builder._journey import PHASES
 from cairngraph.builder._project import project_name
 from cairngraph.builder._prompts import Intake
-from cairngraph.builder._records import Brief, Outcome, Progress, Scorecard, Turn
+from cairngraph.builder._records import Brief, Order, Outcome, Scorecard, Turn
 from cairngraph.errors import FailedPrecondition, InvalidArgument, PermissionDenied
 from cairngraph.genai import InvalidOutput
 from cairngraph.journey import AsyncJourneyEngine, Step, StepFailed, StepResult
@@ -59,9 +59,11 @@ def _stalling(handler: _Handler) -> _Handler:
 
 
 async def _recall(equipment: Equipment, step: Step) -> StepResult:
-    engine, progress = equipment.engine, msgspec.convert(step.instance.context, Progress)
+    engine = equipment.engine
+    (started,) = await AsyncJourneyEngine(engine).list_events(step.instance_id, limit=1)
+    order = msgspec.convert(started.data["context"], Order)  # the context may have been changed
     await _team.install(engine)
-    domains = [progress.domain] if progress.domain else await _team.domains(engine)
+    domains = [order.domain] if order.domain else await _team.domains(engine)
     if not domains:
         raise FailedPrecondition("no AgentType node has a domain")
 
@@ -69,16 +71,18 @@ async def _recall(equipment: Equipment, step: Step) -> StepResult:
         if len(domains) > 1 and intake.domain not in domains:
             raise ValueError(f"the domain must be one of {', '.join(domains)}")
 
-    prompt = _prompts.render(_prompts.INTAKE, prompt=progress.prompt, domains=domains)
+    prompt = _prompts.render(_prompts.INTAKE, prompt=order.prompt, domains=domains)
     reply = await equipment.provider.generate(prompt, output=Intake, check=check, simple=True)
     intake = reply.output
     domain = intake.domain if len(domains) > 1 else domains[0]
-    query = f"{progress.prompt}\n{', '.join(intake.needs)[:_NEEDS_MAX_CHARACTERS]}"
+    query = f"{order.prompt}\n{', '.join(intake.needs)[:_NEEDS_MAX_CHARACTERS]}"
     brief = Brief(
         project_name(intake.project),
         domain,
         await _team.pick(engine, query, domain),
-        await _memory.past_builds(engine, progress.prompt),
+        await _memory.past_builds(engine, order.prompt),
+        order.checkpoints,
+        order.max_reruns,
     )
     event = {
         "project": brief.project,
@@ -87,7 +91,9 @@ async def _recall(equipment: Equipment, step: Step) -> StepResult:
         "tokens": reply.usage.total_tokens,
     }
     return StepResult(
-        msgspec.to_builtins(brief), writes=lambda tx: announce(tx, step, "recall", event)
+        msgspec.to_builtins(brief),
+        context=dict.fromkeys(("checkpoints", "max_reruns", "domain")),
+        writes=lambda tx: announce(tx, step, "recall", event),
     )
 
 
@@ -118,7 +124,7 @@ async def _package(desk: Desk) -> StepResult:
         "ctq_score": scorecard.ctq_score,
         "verified": scorecard.verified,
         "checks": checks,
-        "tokens": sum(each.data.get("tokens", 0) for each in events if each.custom),
+        "tokens": sum(each.data.get("tokens", 0) for each in events if each.from_step),
     }
     output = msgspec.to_builtins(Outcome(problem is None, scorecard, problem))
     if problem:

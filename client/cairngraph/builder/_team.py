@@ -16,7 +16,7 @@ from cairngraph._results import Node
 from cairngraph.builder import _default_team, _memory
 from cairngraph.builder._journey import PHASES
 from cairngraph.builder._records import Agent
-from cairngraph.errors import FailedPrecondition
+from cairngraph.errors import FailedPrecondition, InvalidArgument
 from cairngraph.limits import BUILD_PHASE_MAX_AGENTS
 
 _ALL: Final = {"node_type": AGENT_TYPE}
@@ -51,6 +51,13 @@ async def domains(engine: AsyncGraphEngine) -> list[str]:
     nodes = (await engine.query(filters=_ALL)).nodes
     named = {domain for node in nodes if isinstance(domain := node.properties.get("domain"), str)}
     return sorted(named)
+
+
+async def require_domain(engine: AsyncGraphEngine, domain: str) -> None:
+    known = await domains(engine) or sorted({agent.domain for agent in _default_team.AGENTS})
+    if domain not in known:
+        message = f"no agent has the domain {domain[:100]!r}; there are: {', '.join(known)}"
+        raise InvalidArgument(message, field="domain")
 
 
 async def pick(engine: AsyncGraphEngine, query: str, domain: str) -> list[Agent]:

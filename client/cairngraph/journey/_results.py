@@ -218,6 +218,7 @@ class JourneyEvent:
         sequence: From 1, with no gaps.
         cursor: Resumes after this event. It never expires.
         custom: It came from `append_event`.
+        from_step: That call had a `step`, so it was a worker's, whose lease held.
     """
 
     instance_id: str
@@ -229,6 +230,7 @@ class JourneyEvent:
     actor: str | None
     key_id: str | None
     custom: bool
+    from_step: bool
     cursor: str
 
 
@@ -367,5 +369,6 @@ def event(message: pb.JourneyEvent) -> JourneyEvent:
         actor=message.actor or None,
         key_id=message.key_id or None,
         custom=message.custom,
+        from_step=message.from_step,
         cursor=message.cursor,
     )

@@ -806,6 +806,7 @@ class JourneyEvent(_message.Message):
     TIMESTAMP_FIELD_NUMBER: _builtins.int
     ACTOR_FIELD_NUMBER: _builtins.int
     KEY_ID_FIELD_NUMBER: _builtins.int
+    FROM_STEP_FIELD_NUMBER: _builtins.int
     instance_id: _builtins.str
     sequence: _builtins.int
     """From 1, with no gaps."""
@@ -825,6 +826,8 @@ class JourneyEvent(_message.Message):
     timestamp: _builtins.int
     actor: _builtins.str
     key_id: _builtins.str
+    from_step: _builtins.bool
+    """It is custom, and came with the claim of a step. So a worker wrote it, while its lease held."""
     @_builtins.property
     def data(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]: ...
     def __init__(
@@ -840,10 +843,11 @@ class JourneyEvent(_message.Message):
         timestamp: _builtins.int = ...,
         actor: _builtins.str = ...,
         key_id: _builtins.str = ...,
+        from_step: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "cursor", b"cursor", "custom", b"custom", "data", b"data", "event_type", b"event_type", "instance_id", b"instance_id", "key_id", b"key_id", "sequence", b"sequence", "stage", b"stage", "timestamp", b"timestamp"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "cursor", b"cursor", "custom", b"custom", "data", b"data", "event_type", b"event_type", "from_step", b"from_step", "instance_id", b"instance_id", "key_id", b"key_id", "sequence", b"sequence", "stage", b"stage", "timestamp", b"timestamp"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

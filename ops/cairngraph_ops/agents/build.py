@@ -1,6 +1,7 @@
 """`cairngraph build`: one build, from its start or from where it was left, to its files."""
 
 import itertools
+import logging
 import os
 import signal
 import sys
@@ -48,11 +49,21 @@ class Job:
     tell: Callable[[BuildEvent], None]
 
 
+class _Warnings(logging.Handler):
+    """Tells of retries and outages, whose messages may quote a model."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        _note(f"warning: {self.format(record)}")
+
+
 async def carry_out(engine: AsyncGraphEngine, job: Job) -> None:
     """Raise unless the build is complete. A failed one has its files written first."""
     builder, build_id = Builder(engine), job.build_id
     if job.to:
         _require_new(job.to)
+    else:
+        _require_writable(Path.cwd())
+    logging.basicConfig(format="%(message)s", handlers=[_Warnings()])
     provider = _equip(job) if job.new else None  # with no model, nothing is started
     async with engine:
         if new := job.new:
@@ -82,7 +93,10 @@ async def carry_out(engine: AsyncGraphEngine, job: Job) -> None:
             await builder.resume(build_id)
             build = await builder.wait(build_id, on_event=job.tell)
         if build.status in ("complete", "failed"):
-            _note(f"Wrote {await _write(builder, build, job.to)}")
+            try:
+                _note(f"Wrote {await _write(builder, build, job.to)}")
+            except (OSError, FailedPrecondition) as error:
+                raise FailedPrecondition(f"{error}\n{_going_on(build_id)}") from error
     if build.status == "stalled":
         raise FailedPrecondition(f"the build has stalled: {build.problem}\n{_going_on(build_id)}")
     if build.status == "failed":
@@ -121,6 +135,12 @@ async def _decide(engine: AsyncGraphEngine, build: Build, decision: str) -> None
 def _require_new(path: Path) -> None:
     if os.path.lexists(path):
         raise FailedPrecondition(f"{path} exists: name a new ZIP or folder with --to")
+    _require_writable(next(folder for folder in path.absolute().parents if os.path.lexists(folder)))
+
+
+def _require_writable(folder: Path) -> None:
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise FailedPrecondition(f"{folder} is no folder that can be written to: see --to")
 
 
 async def _write(builder: Builder, build: Build, to: Path | None) -> Path:
@@ -139,4 +159,4 @@ async def _write(builder: Builder, build: Build, to: Path | None) -> Path:
 
 
 def _note(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(text, keeping="\n"), file=sys.stderr, flush=True)

@@ -48,7 +48,7 @@ def _lines(event_type: str, data: Mapping[str, Any]) -> Iterator[str]:
             yield f"  Checkpoint: the task {data['checkpoint_id']} needs a reviewer's decision."
             yield "    Use the console's inbox, or Ctrl-C and then --resume ID --decide approve."
         case "build_stalled":
-            yield f"  Stalled: {_brief(data['problem'] or '')}"
+            yield "  Stalled."
         case "build_complete" | "build_failed" if "checks" in data:
             yield from _scorecard(data)
 

@@ -155,10 +155,11 @@ class Journey:
         return await self._append(event_type, stage, data=given(**data))
 
     async def emit_custom(
-        self, event_type: str, stage: str, data: Properties
+        self, event_type: str, stage: str, data: Properties, *, from_step: bool
     ) -> Version[NodeRecord]:
         """Its mark is stored, since a later server may have an event of its own by that name."""
-        return await self._append(event_type, stage, data=data, custom=True)
+        marks = {"custom": True, "from_step": True} if from_step else {"custom": True}
+        return await self._append(event_type, stage, data=data, **marks)
 
     async def _append(self, event_type: str, stage: str, **fields: Any) -> Version[NodeRecord]:
         state = self.state

@@ -105,6 +105,7 @@ def event(run_id: str, node: Version[NodeRecord]) -> pb.JourneyEvent:
         cursor=cursor(run_id, stored["sequence"]),
         event_type=stored["event_type"],
         custom=stored.get("custom", False),
+        from_step=stored.get("from_step", False),
         stage=stored.get("stage", ""),
         timestamp=from_text(stored["timestamp"]),
         actor=stored["actor"],

@@ -42,7 +42,9 @@ async def append_journey_event(
     async def work(journey: Journey) -> pb.AppendJourneyEventResponse:
         stage = steps.held(journey, request.claim).visit.stage if has_claim else ""
         journey.require_running()
-        node = await journey.emit_custom(event_type, stage or journey.marking.stage, data)
+        node = await journey.emit_custom(
+            event_type, stage or journey.marking.stage, data, from_step=has_claim
+        )
         return pb.AppendJourneyEventResponse(event=views.event(journey.state.run_id, node))
 
     return await edit(context, request, instance_id_of(request), work, actor=request.actor)
