@@ -22,7 +22,7 @@ from cairngraph.builder._project import Project
 from cairngraph.builder._records import Build, BuildEvent, Order
 from cairngraph.builder._reports import as_build, as_build_event, is_stall
 from cairngraph.builder._sandbox import Sandbox
-from cairngraph.errors import InvalidArgument, NotFound, PermissionDenied
+from cairngraph.errors import AlreadyExists, InvalidArgument, NotFound, PermissionDenied
 from cairngraph.genai import Provider
 from cairngraph.genai._provider import require_provider
 from cairngraph.journey import AsyncJourneyEngine
@@ -87,6 +87,9 @@ class Builder:
                 return as_build(await journeys.start(JOURNEY_TYPE, None, build_id, context=context))
             except NotFound as error:
                 raise refusal or error from None
+            except AlreadyExists:
+                message = f"the id {build_id!r} is in use: resume that build, or choose another id"
+                raise AlreadyExists(message, entity_id=build_id) from None
 
     async def status(self, build_id: str) -> Build:
         """Return where a build stands. Raises `NotFound`."""
