@@ -34,6 +34,7 @@ from cairngraph.v1 import provenance_service_pb2 as provenance
 from cairngraph.v1 import retrieval_service_pb2 as retrieval
 from cairngraph.v1 import search_service_pb2 as search
 from cairngraph.v1.graph_pb2 import Filter, LabelSet, VectorColumn
+from cairngraph.v1.journey_pb2 import Advice
 from cairngraph.v1.value_pb2 import Value, Vector
 
 from . import wire
@@ -244,7 +245,7 @@ TABLE = {
     **of_journeys("RenewStep", "work"),
     **of_journeys("CompleteStep", "work"),
     **of_journeys("FailStep", "work"),
-    **of_journeys("RecordAdvice", advice=journey.Advice(action_type="hold")),
+    **of_journeys("RecordAdvice", advice=Advice(action_type="hold")),
     **of_journeys("ReplayAiDispatches"),
     **of_journeys("AppendJourneyEvent", event_type="noted"),
     **of_journeys("ListJourneyEvents"),

@@ -5,7 +5,7 @@ from typing import Any
 
 from cairngraph._results import decode_map
 from cairngraph.v1 import journey_definition_pb2
-from cairngraph.v1 import journey_service_pb2 as pb
+from cairngraph.v1 import journey_pb2 as pb
 from cairngraph.v1.claim_service_pb2 import ClaimKey
 
 

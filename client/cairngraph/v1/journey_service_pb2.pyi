@@ -5,6 +5,7 @@ isort:skip_file
 
 from cairngraph.v1 import claim_service_pb2 as _claim_service_pb2
 from cairngraph.v1 import journey_definition_pb2 as _journey_definition_pb2
+from cairngraph.v1 import journey_pb2 as _journey_pb2
 from cairngraph.v1 import options_pb2 as _options_pb2
 from cairngraph.v1 import value_pb2 as _value_pb2
 from collections import abc as _abc
@@ -22,102 +23,6 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
-
-class _JourneyStatus:
-    ValueType = _typing.NewType("ValueType", _builtins.int)
-    V: _TypeAlias = ValueType  # noqa: Y015
-
-class _JourneyStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JourneyStatus.ValueType], _builtins.type):
-    DESCRIPTOR: _descriptor.EnumDescriptor
-    JOURNEY_STATUS_UNSPECIFIED: _JourneyStatus.ValueType  # 0
-    JOURNEY_STATUS_RUNNING: _JourneyStatus.ValueType  # 1
-    JOURNEY_STATUS_COMPLETED: _JourneyStatus.ValueType  # 2
-    JOURNEY_STATUS_CANCELLED: _JourneyStatus.ValueType  # 3
-
-class JourneyStatus(_JourneyStatus, metaclass=_JourneyStatusEnumTypeWrapper): ...
-
-JOURNEY_STATUS_UNSPECIFIED: JourneyStatus.ValueType  # 0
-JOURNEY_STATUS_RUNNING: JourneyStatus.ValueType  # 1
-JOURNEY_STATUS_COMPLETED: JourneyStatus.ValueType  # 2
-JOURNEY_STATUS_CANCELLED: JourneyStatus.ValueType  # 3
-Global___JourneyStatus: _TypeAlias = JourneyStatus  # noqa: Y015
-
-class _StepStatus:
-    ValueType = _typing.NewType("ValueType", _builtins.int)
-    V: _TypeAlias = ValueType  # noqa: Y015
-
-class _StepStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StepStatus.ValueType], _builtins.type):
-    DESCRIPTOR: _descriptor.EnumDescriptor
-    STEP_STATUS_UNSPECIFIED: _StepStatus.ValueType  # 0
-    """The stage is not a step."""
-    STEP_STATUS_READY: _StepStatus.ValueType  # 1
-    STEP_STATUS_RUNNING: _StepStatus.ValueType  # 2
-    STEP_STATUS_WAITING: _StepStatus.ValueType  # 3
-    """Between two attempts."""
-    STEP_STATUS_DONE: _StepStatus.ValueType  # 4
-    """It has an output, and has yet to take a transition."""
-    STEP_STATUS_FAILED: _StepStatus.ValueType  # 5
-    """It has no attempts left, and no edge for the failure."""
-
-class StepStatus(_StepStatus, metaclass=_StepStatusEnumTypeWrapper): ...
-
-STEP_STATUS_UNSPECIFIED: StepStatus.ValueType  # 0
-"""The stage is not a step."""
-STEP_STATUS_READY: StepStatus.ValueType  # 1
-STEP_STATUS_RUNNING: StepStatus.ValueType  # 2
-STEP_STATUS_WAITING: StepStatus.ValueType  # 3
-"""Between two attempts."""
-STEP_STATUS_DONE: StepStatus.ValueType  # 4
-"""It has an output, and has yet to take a transition."""
-STEP_STATUS_FAILED: StepStatus.ValueType  # 5
-"""It has no attempts left, and no edge for the failure."""
-Global___StepStatus: _TypeAlias = StepStatus  # noqa: Y015
-
-class _HitlTaskStatus:
-    ValueType = _typing.NewType("ValueType", _builtins.int)
-    V: _TypeAlias = ValueType  # noqa: Y015
-
-class _HitlTaskStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_HitlTaskStatus.ValueType], _builtins.type):
-    DESCRIPTOR: _descriptor.EnumDescriptor
-    HITL_TASK_STATUS_UNSPECIFIED: _HitlTaskStatus.ValueType  # 0
-    HITL_TASK_STATUS_PENDING: _HitlTaskStatus.ValueType  # 1
-    HITL_TASK_STATUS_CLAIMED: _HitlTaskStatus.ValueType  # 2
-    HITL_TASK_STATUS_RESOLVED: _HitlTaskStatus.ValueType  # 3
-    HITL_TASK_STATUS_WITHDRAWN: _HitlTaskStatus.ValueType  # 4
-    """Its stage was left without a decision."""
-
-class HitlTaskStatus(_HitlTaskStatus, metaclass=_HitlTaskStatusEnumTypeWrapper): ...
-
-HITL_TASK_STATUS_UNSPECIFIED: HitlTaskStatus.ValueType  # 0
-HITL_TASK_STATUS_PENDING: HitlTaskStatus.ValueType  # 1
-HITL_TASK_STATUS_CLAIMED: HitlTaskStatus.ValueType  # 2
-HITL_TASK_STATUS_RESOLVED: HitlTaskStatus.ValueType  # 3
-HITL_TASK_STATUS_WITHDRAWN: HitlTaskStatus.ValueType  # 4
-"""Its stage was left without a decision."""
-Global___HitlTaskStatus: _TypeAlias = HitlTaskStatus  # noqa: Y015
-
-class _StepKind:
-    ValueType = _typing.NewType("ValueType", _builtins.int)
-    V: _TypeAlias = ValueType  # noqa: Y015
-
-class _StepKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_StepKind.ValueType], _builtins.type):
-    DESCRIPTOR: _descriptor.EnumDescriptor
-    STEP_KIND_UNSPECIFIED: _StepKind.ValueType  # 0
-    """As STEP_KIND_WORK."""
-    STEP_KIND_WORK: _StepKind.ValueType  # 1
-    """Of a stage that has a contract. CompleteStep finishes it."""
-    STEP_KIND_ADVICE: _StepKind.ValueType  # 2
-    """An AI dispatch, of a stage that asks for advice. RecordAdvice finishes it."""
-
-class StepKind(_StepKind, metaclass=_StepKindEnumTypeWrapper): ...
-
-STEP_KIND_UNSPECIFIED: StepKind.ValueType  # 0
-"""As STEP_KIND_WORK."""
-STEP_KIND_WORK: StepKind.ValueType  # 1
-"""Of a stage that has a contract. CompleteStep finishes it."""
-STEP_KIND_ADVICE: StepKind.ValueType  # 2
-"""An AI dispatch, of a stage that asks for advice. RecordAdvice finishes it."""
-Global___StepKind: _TypeAlias = StepKind  # noqa: Y015
 
 class _DefinitionFormat:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -159,699 +64,6 @@ HITL_TASK_ORDER_UNSPECIFIED: HitlTaskOrder.ValueType  # 0
 HITL_TASK_ORDER_OLDEST_FIRST: HitlTaskOrder.ValueType  # 1
 HITL_TASK_ORDER_NEWEST_FIRST: HitlTaskOrder.ValueType  # 2
 Global___HitlTaskOrder: _TypeAlias = HitlTaskOrder  # noqa: Y015
-
-@_typing.final
-class JourneyInstance(_message.Message):
-    """One run of a definition."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    @_typing.final
-    class ContextEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        @_builtins.property
-        def value(self) -> _value_pb2.Value: ...
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _value_pb2.Value | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    @_typing.final
-    class SharedStateEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        @_builtins.property
-        def value(self) -> _value_pb2.Value: ...
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _value_pb2.Value | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    @_typing.final
-    class OutputsEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        @_builtins.property
-        def value(self) -> Global___StepOutput: ...
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: Global___StepOutput | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    INSTANCE_ID_FIELD_NUMBER: _builtins.int
-    JOURNEY_TYPE_FIELD_NUMBER: _builtins.int
-    VERSION_FIELD_NUMBER: _builtins.int
-    ENTITY_ID_FIELD_NUMBER: _builtins.int
-    RUN_ID_FIELD_NUMBER: _builtins.int
-    STATUS_FIELD_NUMBER: _builtins.int
-    STAGE_FIELD_NUMBER: _builtins.int
-    ACTIVE_FIELD_NUMBER: _builtins.int
-    CONTEXT_FIELD_NUMBER: _builtins.int
-    SHARED_STATE_FIELD_NUMBER: _builtins.int
-    OUTPUTS_FIELD_NUMBER: _builtins.int
-    STARTED_AT_FIELD_NUMBER: _builtins.int
-    UPDATED_AT_FIELD_NUMBER: _builtins.int
-    ENDED_AT_FIELD_NUMBER: _builtins.int
-    CURSOR_FIELD_NUMBER: _builtins.int
-    instance_id: _builtins.str
-    journey_type: _builtins.str
-    version: _builtins.int
-    """Of its definition."""
-    entity_id: _builtins.str
-    run_id: _builtins.str
-    """Differs between any two runs, even if they are given the same instance id in turn."""
-    status: Global___JourneyStatus.ValueType
-    stage: _builtins.str
-    """Where it is, or ended. While branches run, their outermost fork."""
-    started_at: _builtins.int
-    updated_at: _builtins.int
-    ended_at: _builtins.int
-    """Zero while it runs."""
-    cursor: _builtins.str
-    """That of its last event. WatchJourney follows on from it."""
-    @_builtins.property
-    def active(self) -> _containers.RepeatedCompositeFieldContainer[Global___ActiveStage]:
-        """Every stage that has a token, oldest first."""
-
-    @_builtins.property
-    def context(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
-        """The state of this run."""
-
-    @_builtins.property
-    def shared_state(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
-        """The state of all runs of this type for this entity."""
-
-    @_builtins.property
-    def outputs(self) -> _containers.MessageMap[_builtins.str, Global___StepOutput]:
-        """The latest output of each step of this run, by stage."""
-
-    def __init__(
-        self,
-        *,
-        instance_id: _builtins.str = ...,
-        journey_type: _builtins.str = ...,
-        version: _builtins.int = ...,
-        entity_id: _builtins.str = ...,
-        run_id: _builtins.str = ...,
-        status: Global___JourneyStatus.ValueType = ...,
-        stage: _builtins.str = ...,
-        active: _abc.Iterable[Global___ActiveStage] | None = ...,
-        context: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
-        shared_state: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
-        outputs: _abc.Mapping[_builtins.str, Global___StepOutput] | None = ...,
-        started_at: _builtins.int = ...,
-        updated_at: _builtins.int = ...,
-        ended_at: _builtins.int = ...,
-        cursor: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["active", b"active", "context", b"context", "cursor", b"cursor", "ended_at", b"ended_at", "entity_id", b"entity_id", "instance_id", b"instance_id", "journey_type", b"journey_type", "outputs", b"outputs", "run_id", b"run_id", "shared_state", b"shared_state", "stage", b"stage", "started_at", b"started_at", "status", b"status", "updated_at", b"updated_at", "version", b"version"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___JourneyInstance: _TypeAlias = JourneyInstance  # noqa: Y015
-
-@_typing.final
-class ActiveStage(_message.Message):
-    """One visit to a stage."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    @_typing.final
-    class StepStateEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        @_builtins.property
-        def value(self) -> _value_pb2.Value: ...
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _value_pb2.Value | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    STAGE_FIELD_NUMBER: _builtins.int
-    ENTERED_AT_FIELD_NUMBER: _builtins.int
-    DEADLINE_FIELD_NUMBER: _builtins.int
-    BREACHED_FIELD_NUMBER: _builtins.int
-    TASK_ID_FIELD_NUMBER: _builtins.int
-    STEP_STATUS_FIELD_NUMBER: _builtins.int
-    ATTEMPT_FIELD_NUMBER: _builtins.int
-    PROBLEM_FIELD_NUMBER: _builtins.int
-    STEP_STATE_FIELD_NUMBER: _builtins.int
-    ASSESSMENTS_FIELD_NUMBER: _builtins.int
-    VERDICT_FIELD_NUMBER: _builtins.int
-    ALLOWED_TRANSITIONS_FIELD_NUMBER: _builtins.int
-    stage: _builtins.str
-    entered_at: _builtins.int
-    deadline: _builtins.int
-    """When the SLA is breached, or zero."""
-    breached: _builtins.bool
-    task_id: _builtins.str
-    """Its open task, if it has one."""
-    step_status: Global___StepStatus.ValueType
-    attempt: _builtins.int
-    """Of the step, from 1."""
-    problem: _builtins.str
-    """Why the last attempt failed, or why the stage could not be left after it."""
-    verdict: _builtins.str
-    """The stage that the votes so far lead to. Empty without a quorum."""
-    @_builtins.property
-    def step_state(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
-        """State that lasts through the visit's attempts, and no longer."""
-
-    @_builtins.property
-    def assessments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Assessment]: ...
-    @_builtins.property
-    def allowed_transitions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Where the stage's transitions lead."""
-
-    def __init__(
-        self,
-        *,
-        stage: _builtins.str = ...,
-        entered_at: _builtins.int = ...,
-        deadline: _builtins.int = ...,
-        breached: _builtins.bool = ...,
-        task_id: _builtins.str = ...,
-        step_status: Global___StepStatus.ValueType = ...,
-        attempt: _builtins.int = ...,
-        problem: _builtins.str = ...,
-        step_state: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
-        assessments: _abc.Iterable[Global___Assessment] | None = ...,
-        verdict: _builtins.str = ...,
-        allowed_transitions: _abc.Iterable[_builtins.str] | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowed_transitions", b"allowed_transitions", "assessments", b"assessments", "attempt", b"attempt", "breached", b"breached", "deadline", b"deadline", "entered_at", b"entered_at", "problem", b"problem", "stage", b"stage", "step_state", b"step_state", "step_status", b"step_status", "task_id", b"task_id", "verdict", b"verdict"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___ActiveStage: _TypeAlias = ActiveStage  # noqa: Y015
-
-@_typing.final
-class StepOutput(_message.Message):
-    """What a step gave to CompleteStep."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    @_typing.final
-    class ValueEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        @_builtins.property
-        def value(self) -> _value_pb2.Value: ...
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _value_pb2.Value | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    VALUE_FIELD_NUMBER: _builtins.int
-    RUN_ID_FIELD_NUMBER: _builtins.int
-    STAGE_FIELD_NUMBER: _builtins.int
-    ATTEMPT_FIELD_NUMBER: _builtins.int
-    PRODUCED_AT_FIELD_NUMBER: _builtins.int
-    run_id: _builtins.str
-    """Stamped by the server."""
-    stage: _builtins.str
-    attempt: _builtins.int
-    produced_at: _builtins.int
-    @_builtins.property
-    def value(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]: ...
-    def __init__(
-        self,
-        *,
-        value: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
-        run_id: _builtins.str = ...,
-        stage: _builtins.str = ...,
-        attempt: _builtins.int = ...,
-        produced_at: _builtins.int = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "produced_at", b"produced_at", "run_id", b"run_id", "stage", b"stage", "value", b"value"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___StepOutput: _TypeAlias = StepOutput  # noqa: Y015
-
-@_typing.final
-class Assessment(_message.Message):
-    """One assessor's vote in a parliament."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    ASSESSOR_FIELD_NUMBER: _builtins.int
-    SCORE_FIELD_NUMBER: _builtins.int
-    HARD_STOP_FIELD_NUMBER: _builtins.int
-    CONFIDENCE_FIELD_NUMBER: _builtins.int
-    RATIONALE_FIELD_NUMBER: _builtins.int
-    FACTORS_FIELD_NUMBER: _builtins.int
-    KEY_ID_FIELD_NUMBER: _builtins.int
-    TIMESTAMP_FIELD_NUMBER: _builtins.int
-    assessor: _builtins.str
-    score: _builtins.float
-    """The risk, from 0 to 1. It is required, so that a vote without one cannot count as no risk."""
-    hard_stop: _builtins.bool
-    """Forces the gate."""
-    confidence: _builtins.float
-    rationale: _builtins.str
-    key_id: _builtins.str
-    """These two are set by the server."""
-    timestamp: _builtins.int
-    @_builtins.property
-    def factors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
-    def __init__(
-        self,
-        *,
-        assessor: _builtins.str = ...,
-        score: _builtins.float | None = ...,
-        hard_stop: _builtins.bool = ...,
-        confidence: _builtins.float | None = ...,
-        rationale: _builtins.str = ...,
-        factors: _abc.Iterable[_builtins.str] | None = ...,
-        key_id: _builtins.str = ...,
-        timestamp: _builtins.int = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_score", b"_score", "confidence", b"confidence", "score", b"score"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "_score", b"_score", "assessor", b"assessor", "confidence", b"confidence", "factors", b"factors", "hard_stop", b"hard_stop", "key_id", b"key_id", "rationale", b"rationale", "score", b"score", "timestamp", b"timestamp"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
-    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
-    _WhichOneofReturnType__score: _TypeAlias = _typing.Literal["score"]  # noqa: Y015
-    _WhichOneofArgType__score: _TypeAlias = _typing.Literal["_score", b"_score"]  # noqa: Y015
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__score) -> _WhichOneofReturnType__score | None: ...
-
-Global___Assessment: _TypeAlias = Assessment  # noqa: Y015
-
-@_typing.final
-class Advice(_message.Message):
-    """What a model recommends for an instance."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    ACTION_TYPE_FIELD_NUMBER: _builtins.int
-    RECOMMENDED_FIELD_NUMBER: _builtins.int
-    REASONING_FIELD_NUMBER: _builtins.int
-    CONFIDENCE_FIELD_NUMBER: _builtins.int
-    MODEL_FIELD_NUMBER: _builtins.int
-    ADVICE_ID_FIELD_NUMBER: _builtins.int
-    KEY_ID_FIELD_NUMBER: _builtins.int
-    TIMESTAMP_FIELD_NUMBER: _builtins.int
-    action_type: _builtins.str
-    """"advance", "hold" or "escalate". The last opens a task, unless the stage has one. That task does not
-    hold the instance back: only a gate does.
-    """
-    recommended: _builtins.str
-    """A stage of the definition. The present one if empty."""
-    reasoning: _builtins.str
-    confidence: _builtins.float
-    """From 0 to 1."""
-    model: _builtins.str
-    advice_id: _builtins.str
-    """These three are set by the server. The id is that of the AI_ADVISED edge."""
-    key_id: _builtins.str
-    timestamp: _builtins.int
-    def __init__(
-        self,
-        *,
-        action_type: _builtins.str = ...,
-        recommended: _builtins.str = ...,
-        reasoning: _builtins.str = ...,
-        confidence: _builtins.float | None = ...,
-        model: _builtins.str = ...,
-        advice_id: _builtins.str = ...,
-        key_id: _builtins.str = ...,
-        timestamp: _builtins.int = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "confidence", b"confidence"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_confidence", b"_confidence", "action_type", b"action_type", "advice_id", b"advice_id", "confidence", b"confidence", "key_id", b"key_id", "model", b"model", "reasoning", b"reasoning", "recommended", b"recommended", "timestamp", b"timestamp"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__confidence: _TypeAlias = _typing.Literal["confidence"]  # noqa: Y015
-    _WhichOneofArgType__confidence: _TypeAlias = _typing.Literal["_confidence", b"_confidence"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__confidence) -> _WhichOneofReturnType__confidence | None: ...
-
-Global___Advice: _TypeAlias = Advice  # noqa: Y015
-
-@_typing.final
-class HitlTask(_message.Message):
-    """One question to a human in the loop (HITL). Each visit to a gate has its own."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    @_typing.final
-    class ContextEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        @_builtins.property
-        def value(self) -> _value_pb2.Value: ...
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _value_pb2.Value | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    TASK_ID_FIELD_NUMBER: _builtins.int
-    INSTANCE_ID_FIELD_NUMBER: _builtins.int
-    JOURNEY_TYPE_FIELD_NUMBER: _builtins.int
-    VERSION_FIELD_NUMBER: _builtins.int
-    ENTITY_ID_FIELD_NUMBER: _builtins.int
-    STAGE_FIELD_NUMBER: _builtins.int
-    STATUS_FIELD_NUMBER: _builtins.int
-    ASSIGNEE_FIELD_NUMBER: _builtins.int
-    REASON_FIELD_NUMBER: _builtins.int
-    CONTEXT_FIELD_NUMBER: _builtins.int
-    ASSESSMENTS_FIELD_NUMBER: _builtins.int
-    ADVICE_FIELD_NUMBER: _builtins.int
-    ALLOWED_TRANSITIONS_FIELD_NUMBER: _builtins.int
-    CREATED_AT_FIELD_NUMBER: _builtins.int
-    DEADLINE_FIELD_NUMBER: _builtins.int
-    DECISION_FIELD_NUMBER: _builtins.int
-    TO_STAGE_FIELD_NUMBER: _builtins.int
-    RATIONALE_FIELD_NUMBER: _builtins.int
-    RESOLVED_AT_FIELD_NUMBER: _builtins.int
-    KEY_ID_FIELD_NUMBER: _builtins.int
-    task_id: _builtins.str
-    instance_id: _builtins.str
-    journey_type: _builtins.str
-    version: _builtins.int
-    """Of the instance's definition."""
-    entity_id: _builtins.str
-    stage: _builtins.str
-    status: Global___HitlTaskStatus.ValueType
-    assignee: _builtins.str
-    reason: _builtins.str
-    """Why a human is asked."""
-    created_at: _builtins.int
-    deadline: _builtins.int
-    """When its stage's SLA is breached, or zero."""
-    decision: _builtins.str
-    """These three are empty until it is resolved."""
-    to_stage: _builtins.str
-    rationale: _builtins.str
-    resolved_at: _builtins.int
-    """When it was resolved or withdrawn."""
-    key_id: _builtins.str
-    """The key that has claimed it, or that resolved it."""
-    @_builtins.property
-    def context(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
-        """The instance's, when the task was made."""
-
-    @_builtins.property
-    def assessments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Assessment]:
-        """The votes that led here."""
-
-    @_builtins.property
-    def advice(self) -> Global___Advice:
-        """The latest advice that no other task has judged, or the one that this task's decision judged."""
-
-    @_builtins.property
-    def allowed_transitions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Where a decision may lead."""
-
-    def __init__(
-        self,
-        *,
-        task_id: _builtins.str = ...,
-        instance_id: _builtins.str = ...,
-        journey_type: _builtins.str = ...,
-        version: _builtins.int = ...,
-        entity_id: _builtins.str = ...,
-        stage: _builtins.str = ...,
-        status: Global___HitlTaskStatus.ValueType = ...,
-        assignee: _builtins.str = ...,
-        reason: _builtins.str = ...,
-        context: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
-        assessments: _abc.Iterable[Global___Assessment] | None = ...,
-        advice: Global___Advice | None = ...,
-        allowed_transitions: _abc.Iterable[_builtins.str] | None = ...,
-        created_at: _builtins.int = ...,
-        deadline: _builtins.int = ...,
-        decision: _builtins.str = ...,
-        to_stage: _builtins.str = ...,
-        rationale: _builtins.str = ...,
-        resolved_at: _builtins.int = ...,
-        key_id: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice", "allowed_transitions", b"allowed_transitions", "assessments", b"assessments", "assignee", b"assignee", "context", b"context", "created_at", b"created_at", "deadline", b"deadline", "decision", b"decision", "entity_id", b"entity_id", "instance_id", b"instance_id", "journey_type", b"journey_type", "key_id", b"key_id", "rationale", b"rationale", "reason", b"reason", "resolved_at", b"resolved_at", "stage", b"stage", "status", b"status", "task_id", b"task_id", "to_stage", b"to_stage", "version", b"version"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___HitlTask: _TypeAlias = HitlTask  # noqa: Y015
-
-@_typing.final
-class ClaimedStep(_message.Message):
-    """One attempt at a step, under a lease."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    @_typing.final
-    class InputEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        @_builtins.property
-        def value(self) -> _value_pb2.Value: ...
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _value_pb2.Value | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    @_typing.final
-    class StepStateEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        @_builtins.property
-        def value(self) -> _value_pb2.Value: ...
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _value_pb2.Value | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    CLAIM_FIELD_NUMBER: _builtins.int
-    KIND_FIELD_NUMBER: _builtins.int
-    STAGE_FIELD_NUMBER: _builtins.int
-    ATTEMPT_FIELD_NUMBER: _builtins.int
-    IDEMPOTENCY_KEY_FIELD_NUMBER: _builtins.int
-    INPUT_FIELD_NUMBER: _builtins.int
-    STEP_STATE_FIELD_NUMBER: _builtins.int
-    INSTANCE_FIELD_NUMBER: _builtins.int
-    LEASE_EXPIRES_AT_FIELD_NUMBER: _builtins.int
-    DEADLINE_FIELD_NUMBER: _builtins.int
-    LAST_ERROR_FIELD_NUMBER: _builtins.int
-    kind: Global___StepKind.ValueType
-    stage: _builtins.str
-    attempt: _builtins.int
-    """From 1."""
-    idempotency_key: _builtins.str
-    """The same for all attempts of one visit, for the systems that the step calls."""
-    lease_expires_at: _builtins.int
-    deadline: _builtins.int
-    """When the attempt times out, or zero."""
-    last_error: _builtins.str
-    """Why the attempt before failed."""
-    @_builtins.property
-    def claim(self) -> _claim_service_pb2.ClaimKey: ...
-    @_builtins.property
-    def input(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]:
-        """What the input schema has admitted: the context, and each output's value under its stage's name."""
-
-    @_builtins.property
-    def step_state(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]: ...
-    @_builtins.property
-    def instance(self) -> Global___JourneyInstance: ...
-    def __init__(
-        self,
-        *,
-        claim: _claim_service_pb2.ClaimKey | None = ...,
-        kind: Global___StepKind.ValueType = ...,
-        stage: _builtins.str = ...,
-        attempt: _builtins.int = ...,
-        idempotency_key: _builtins.str = ...,
-        input: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
-        step_state: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
-        instance: Global___JourneyInstance | None = ...,
-        lease_expires_at: _builtins.int = ...,
-        deadline: _builtins.int = ...,
-        last_error: _builtins.str = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["claim", b"claim", "instance", b"instance"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "claim", b"claim", "deadline", b"deadline", "idempotency_key", b"idempotency_key", "input", b"input", "instance", b"instance", "kind", b"kind", "last_error", b"last_error", "lease_expires_at", b"lease_expires_at", "stage", b"stage", "step_state", b"step_state"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___ClaimedStep: _TypeAlias = ClaimedStep  # noqa: Y015
-
-@_typing.final
-class JourneyEvent(_message.Message):
-    """One thing that happened to an instance."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    @_typing.final
-    class DataEntry(_message.Message):
-        DESCRIPTOR: _descriptor.Descriptor
-
-        KEY_FIELD_NUMBER: _builtins.int
-        VALUE_FIELD_NUMBER: _builtins.int
-        key: _builtins.str
-        @_builtins.property
-        def value(self) -> _value_pb2.Value: ...
-        def __init__(
-            self,
-            *,
-            key: _builtins.str = ...,
-            value: _value_pb2.Value | None = ...,
-        ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
-        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
-        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-        def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-    INSTANCE_ID_FIELD_NUMBER: _builtins.int
-    SEQUENCE_FIELD_NUMBER: _builtins.int
-    CURSOR_FIELD_NUMBER: _builtins.int
-    EVENT_TYPE_FIELD_NUMBER: _builtins.int
-    CUSTOM_FIELD_NUMBER: _builtins.int
-    STAGE_FIELD_NUMBER: _builtins.int
-    DATA_FIELD_NUMBER: _builtins.int
-    TIMESTAMP_FIELD_NUMBER: _builtins.int
-    ACTOR_FIELD_NUMBER: _builtins.int
-    KEY_ID_FIELD_NUMBER: _builtins.int
-    FROM_STEP_FIELD_NUMBER: _builtins.int
-    instance_id: _builtins.str
-    sequence: _builtins.int
-    """From 1, with no gaps."""
-    cursor: _builtins.str
-    """Resumes after this event. It never expires."""
-    event_type: _builtins.str
-    """The server's own are:
-      journey_started, journey_completed, journey_cancelled, state_updated,
-      stage_entered, stage_withdrawn, branch_arrived, transition_refused, sla_warning, sla_breached,
-      task_created, task_assigned, task_claimed, task_resolved, task_withdrawn,
-      step_started, step_completed, step_failed, step_retried, dispatch_failed,
-      advice_recorded, assessment_submitted.
-    """
-    custom: _builtins.bool
-    """It came by AppendJourneyEvent."""
-    stage: _builtins.str
-    timestamp: _builtins.int
-    actor: _builtins.str
-    key_id: _builtins.str
-    from_step: _builtins.bool
-    """It is custom, and came with the claim of a step. So a worker wrote it, while its lease held."""
-    @_builtins.property
-    def data(self) -> _containers.MessageMap[_builtins.str, _value_pb2.Value]: ...
-    def __init__(
-        self,
-        *,
-        instance_id: _builtins.str = ...,
-        sequence: _builtins.int = ...,
-        cursor: _builtins.str = ...,
-        event_type: _builtins.str = ...,
-        custom: _builtins.bool = ...,
-        stage: _builtins.str = ...,
-        data: _abc.Mapping[_builtins.str, _value_pb2.Value] | None = ...,
-        timestamp: _builtins.int = ...,
-        actor: _builtins.str = ...,
-        key_id: _builtins.str = ...,
-        from_step: _builtins.bool = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "cursor", b"cursor", "custom", b"custom", "data", b"data", "event_type", b"event_type", "from_step", b"from_step", "instance_id", b"instance_id", "key_id", b"key_id", "sequence", b"sequence", "stage", b"stage", "timestamp", b"timestamp"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___JourneyEvent: _TypeAlias = JourneyEvent  # noqa: Y015
 
 @_typing.final
 class DefineJourneyRequest(_message.Message):
@@ -1182,11 +394,11 @@ class StartJourneyResponse(_message.Message):
 
     INSTANCE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def instance(self) -> Global___JourneyInstance: ...
+    def instance(self) -> _journey_pb2.JourneyInstance: ...
     def __init__(
         self,
         *,
-        instance: Global___JourneyInstance | None = ...,
+        instance: _journey_pb2.JourneyInstance | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["instance", b"instance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1270,11 +482,11 @@ class AdvanceJourneyResponse(_message.Message):
 
     INSTANCE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def instance(self) -> Global___JourneyInstance: ...
+    def instance(self) -> _journey_pb2.JourneyInstance: ...
     def __init__(
         self,
         *,
-        instance: Global___JourneyInstance | None = ...,
+        instance: _journey_pb2.JourneyInstance | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["instance", b"instance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1319,11 +531,11 @@ class CancelJourneyResponse(_message.Message):
 
     INSTANCE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def instance(self) -> Global___JourneyInstance: ...
+    def instance(self) -> _journey_pb2.JourneyInstance: ...
     def __init__(
         self,
         *,
-        instance: Global___JourneyInstance | None = ...,
+        instance: _journey_pb2.JourneyInstance | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["instance", b"instance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1450,11 +662,11 @@ class UpdateJourneyStateResponse(_message.Message):
 
     INSTANCE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def instance(self) -> Global___JourneyInstance: ...
+    def instance(self) -> _journey_pb2.JourneyInstance: ...
     def __init__(
         self,
         *,
-        instance: Global___JourneyInstance | None = ...,
+        instance: _journey_pb2.JourneyInstance | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["instance", b"instance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1476,14 +688,14 @@ class SubmitAssessmentRequest(_message.Message):
     stage: _builtins.str
     """Needed only if the assessor sits in several parliaments at once."""
     @_builtins.property
-    def assessment(self) -> Global___Assessment: ...
+    def assessment(self) -> _journey_pb2.Assessment: ...
     @_builtins.property
     def options(self) -> _options_pb2.WriteOptions: ...
     def __init__(
         self,
         *,
         instance_id: _builtins.str = ...,
-        assessment: Global___Assessment | None = ...,
+        assessment: _journey_pb2.Assessment | None = ...,
         stage: _builtins.str = ...,
         options: _options_pb2.WriteOptions | None = ...,
     ) -> None: ...
@@ -1501,11 +713,11 @@ class SubmitAssessmentResponse(_message.Message):
 
     INSTANCE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def instance(self) -> Global___JourneyInstance: ...
+    def instance(self) -> _journey_pb2.JourneyInstance: ...
     def __init__(
         self,
         *,
-        instance: Global___JourneyInstance | None = ...,
+        instance: _journey_pb2.JourneyInstance | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["instance", b"instance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1551,11 +763,11 @@ class RetryStepResponse(_message.Message):
 
     INSTANCE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def instance(self) -> Global___JourneyInstance: ...
+    def instance(self) -> _journey_pb2.JourneyInstance: ...
     def __init__(
         self,
         *,
-        instance: Global___JourneyInstance | None = ...,
+        instance: _journey_pb2.JourneyInstance | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["instance", b"instance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1594,11 +806,11 @@ class GetJourneyResponse(_message.Message):
 
     INSTANCE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def instance(self) -> Global___JourneyInstance: ...
+    def instance(self) -> _journey_pb2.JourneyInstance: ...
     def __init__(
         self,
         *,
-        instance: Global___JourneyInstance | None = ...,
+        instance: _journey_pb2.JourneyInstance | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["instance", b"instance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1623,7 +835,7 @@ class ListJourneysRequest(_message.Message):
     OPTIONS_FIELD_NUMBER: _builtins.int
     journey_type: _builtins.str
     entity_id: _builtins.str
-    status: Global___JourneyStatus.ValueType
+    status: _journey_pb2.JourneyStatus.ValueType
     stage: _builtins.str
     """As JourneyInstance.stage."""
     page_size: _builtins.int
@@ -1635,7 +847,7 @@ class ListJourneysRequest(_message.Message):
         *,
         journey_type: _builtins.str = ...,
         entity_id: _builtins.str = ...,
-        status: Global___JourneyStatus.ValueType = ...,
+        status: _journey_pb2.JourneyStatus.ValueType = ...,
         stage: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
@@ -1657,11 +869,11 @@ class ListJourneysResponse(_message.Message):
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     @_builtins.property
-    def instances(self) -> _containers.RepeatedCompositeFieldContainer[Global___JourneyInstance]: ...
+    def instances(self) -> _containers.RepeatedCompositeFieldContainer[_journey_pb2.JourneyInstance]: ...
     def __init__(
         self,
         *,
-        instances: _abc.Iterable[Global___JourneyInstance] | None = ...,
+        instances: _abc.Iterable[_journey_pb2.JourneyInstance] | None = ...,
         next_page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
@@ -1692,7 +904,7 @@ class ListHitlTasksRequest(_message.Message):
     order: Global___HitlTaskOrder.ValueType
     """A page token is for the order that gave it."""
     @_builtins.property
-    def statuses(self) -> _containers.RepeatedScalarFieldContainer[Global___HitlTaskStatus.ValueType]:
+    def statuses(self) -> _containers.RepeatedScalarFieldContainer[_journey_pb2.HitlTaskStatus.ValueType]:
         """The open ones, pending and claimed, if empty."""
 
     @_builtins.property
@@ -1703,7 +915,7 @@ class ListHitlTasksRequest(_message.Message):
         journey_type: _builtins.str = ...,
         instance_id: _builtins.str = ...,
         assignee: _builtins.str = ...,
-        statuses: _abc.Iterable[Global___HitlTaskStatus.ValueType] | None = ...,
+        statuses: _abc.Iterable[_journey_pb2.HitlTaskStatus.ValueType] | None = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
         options: _options_pb2.ReadOptions | None = ...,
@@ -1725,11 +937,11 @@ class ListHitlTasksResponse(_message.Message):
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     @_builtins.property
-    def tasks(self) -> _containers.RepeatedCompositeFieldContainer[Global___HitlTask]: ...
+    def tasks(self) -> _containers.RepeatedCompositeFieldContainer[_journey_pb2.HitlTask]: ...
     def __init__(
         self,
         *,
-        tasks: _abc.Iterable[Global___HitlTask] | None = ...,
+        tasks: _abc.Iterable[_journey_pb2.HitlTask] | None = ...,
         next_page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
@@ -1769,11 +981,11 @@ class GetHitlTaskResponse(_message.Message):
 
     TASK_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def task(self) -> Global___HitlTask: ...
+    def task(self) -> _journey_pb2.HitlTask: ...
     def __init__(
         self,
         *,
-        task: Global___HitlTask | None = ...,
+        task: _journey_pb2.HitlTask | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1818,11 +1030,11 @@ class AssignHitlTaskResponse(_message.Message):
 
     TASK_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def task(self) -> Global___HitlTask: ...
+    def task(self) -> _journey_pb2.HitlTask: ...
     def __init__(
         self,
         *,
-        task: Global___HitlTask | None = ...,
+        task: _journey_pb2.HitlTask | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1865,11 +1077,11 @@ class ClaimHitlTaskResponse(_message.Message):
 
     TASK_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def task(self) -> Global___HitlTask: ...
+    def task(self) -> _journey_pb2.HitlTask: ...
     def __init__(
         self,
         *,
-        task: Global___HitlTask | None = ...,
+        task: _journey_pb2.HitlTask | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1958,14 +1170,14 @@ class ResolveHitlTaskResponse(_message.Message):
     TASK_FIELD_NUMBER: _builtins.int
     INSTANCE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def task(self) -> Global___HitlTask: ...
+    def task(self) -> _journey_pb2.HitlTask: ...
     @_builtins.property
-    def instance(self) -> Global___JourneyInstance: ...
+    def instance(self) -> _journey_pb2.JourneyInstance: ...
     def __init__(
         self,
         *,
-        task: Global___HitlTask | None = ...,
-        instance: Global___JourneyInstance | None = ...,
+        task: _journey_pb2.HitlTask | None = ...,
+        instance: _journey_pb2.JourneyInstance | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["instance", b"instance", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -1987,7 +1199,7 @@ class ClaimStepRequest(_message.Message):
     WAIT_MILLISECONDS_FIELD_NUMBER: _builtins.int
     REQUEST_ID_FIELD_NUMBER: _builtins.int
     ACTOR_FIELD_NUMBER: _builtins.int
-    kind: Global___StepKind.ValueType
+    kind: _journey_pb2.StepKind.ValueType
     journey_type: _builtins.str
     """Each of these three that is set narrows the choice."""
     instance_id: _builtins.str
@@ -2001,7 +1213,7 @@ class ClaimStepRequest(_message.Message):
     def __init__(
         self,
         *,
-        kind: Global___StepKind.ValueType = ...,
+        kind: _journey_pb2.StepKind.ValueType = ...,
         journey_type: _builtins.str = ...,
         stages: _abc.Iterable[_builtins.str] | None = ...,
         instance_id: _builtins.str = ...,
@@ -2024,13 +1236,13 @@ class ClaimStepResponse(_message.Message):
 
     STEP_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def step(self) -> Global___ClaimedStep:
+    def step(self) -> _journey_pb2.ClaimedStep:
         """Unset if none was free."""
 
     def __init__(
         self,
         *,
-        step: Global___ClaimedStep | None = ...,
+        step: _journey_pb2.ClaimedStep | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -2213,11 +1425,11 @@ class CompleteStepResponse(_message.Message):
     problem: _builtins.str
     """How it did, or why no transition could be taken. An accepted output is kept all the same."""
     @_builtins.property
-    def instance(self) -> Global___JourneyInstance: ...
+    def instance(self) -> _journey_pb2.JourneyInstance: ...
     def __init__(
         self,
         *,
-        instance: Global___JourneyInstance | None = ...,
+        instance: _journey_pb2.JourneyInstance | None = ...,
         accepted: _builtins.bool = ...,
         problem: _builtins.str = ...,
     ) -> None: ...
@@ -2274,11 +1486,11 @@ class FailStepResponse(_message.Message):
 
     INSTANCE_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def instance(self) -> Global___JourneyInstance: ...
+    def instance(self) -> _journey_pb2.JourneyInstance: ...
     def __init__(
         self,
         *,
-        instance: Global___JourneyInstance | None = ...,
+        instance: _journey_pb2.JourneyInstance | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["instance", b"instance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -2300,7 +1512,7 @@ class RecordAdviceRequest(_message.Message):
     instance_id: _builtins.str
     actor: _builtins.str
     @_builtins.property
-    def advice(self) -> Global___Advice: ...
+    def advice(self) -> _journey_pb2.Advice: ...
     @_builtins.property
     def claim(self) -> _claim_service_pb2.ClaimKey:
         """The AI dispatch that this finishes, if any. LEASE_LOST if its lease has ended."""
@@ -2311,7 +1523,7 @@ class RecordAdviceRequest(_message.Message):
         self,
         *,
         instance_id: _builtins.str = ...,
-        advice: Global___Advice | None = ...,
+        advice: _journey_pb2.Advice | None = ...,
         claim: _claim_service_pb2.ClaimKey | None = ...,
         actor: _builtins.str = ...,
         options: _options_pb2.WriteOptions | None = ...,
@@ -2333,11 +1545,11 @@ class RecordAdviceResponse(_message.Message):
     task_id: _builtins.str
     """The open task that shows it, if there is one."""
     @_builtins.property
-    def advice(self) -> Global___Advice: ...
+    def advice(self) -> _journey_pb2.Advice: ...
     def __init__(
         self,
         *,
-        advice: Global___Advice | None = ...,
+        advice: _journey_pb2.Advice | None = ...,
         task_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["advice", b"advice"]  # noqa: Y015
@@ -2459,11 +1671,11 @@ class AppendJourneyEventResponse(_message.Message):
 
     EVENT_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def event(self) -> Global___JourneyEvent: ...
+    def event(self) -> _journey_pb2.JourneyEvent: ...
     def __init__(
         self,
         *,
-        event: Global___JourneyEvent | None = ...,
+        event: _journey_pb2.JourneyEvent | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
@@ -2511,11 +1723,11 @@ class ListJourneyEventsResponse(_message.Message):
     NEXT_PAGE_TOKEN_FIELD_NUMBER: _builtins.int
     next_page_token: _builtins.str
     @_builtins.property
-    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___JourneyEvent]: ...
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_journey_pb2.JourneyEvent]: ...
     def __init__(
         self,
         *,
-        events: _abc.Iterable[Global___JourneyEvent] | None = ...,
+        events: _abc.Iterable[_journey_pb2.JourneyEvent] | None = ...,
         next_page_token: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
@@ -2558,11 +1770,11 @@ class WatchJourneyResponse(_message.Message):
     ended: _builtins.bool
     """The instance has ended, and no event is left to send."""
     @_builtins.property
-    def events(self) -> _containers.RepeatedCompositeFieldContainer[Global___JourneyEvent]: ...
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_journey_pb2.JourneyEvent]: ...
     def __init__(
         self,
         *,
-        events: _abc.Iterable[Global___JourneyEvent] | None = ...,
+        events: _abc.Iterable[_journey_pb2.JourneyEvent] | None = ...,
         ended: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015

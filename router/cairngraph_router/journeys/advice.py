@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from cairngraph.v1.journey_service_pb2 import Advice
+from cairngraph.v1.journey_pb2 import Advice
 from cairngraph.values import Properties
 from cairngraph_core.model import journeys
 from cairngraph_router.journeys import tasks

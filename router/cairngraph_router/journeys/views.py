@@ -4,7 +4,7 @@ from typing import Any, Final
 
 from msgspec.structs import asdict
 
-from cairngraph.v1 import journey_service_pb2 as pb
+from cairngraph.v1 import journey_pb2 as pb
 from cairngraph.values import map_to_proto
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_router.journeys import moves

@@ -6,6 +6,7 @@ from typing import Final
 from cairngraph.errors import InvalidArgument
 from cairngraph.limits import PAGE_MAX_ITEMS
 from cairngraph.v1 import journey_service_pb2 as pb
+from cairngraph.v1.journey_pb2 import JourneyEvent
 from cairngraph_core.model.change_order import Position
 from cairngraph_router.changes.feed import Feed
 from cairngraph_router.changes.pages import patiently
@@ -93,12 +94,12 @@ async def _await_change(context: Context, feed: Feed, instance_id: str, after: i
         position = page.end
 
 
-async def _read(journey: Journey, after: int, limit: int) -> tuple[list[pb.JourneyEvent], int]:
+async def _read(journey: Journey, after: int, limit: int) -> tuple[list[JourneyEvent], int]:
     """Return a page of events, and the sequence number that it reaches. Some may be purged."""
     state, transaction = journey.state, journey.transaction
     last = min(after + limit, state.events)
     ids = [journey.record_id("event", sequence) for sequence in range(after + 1, last + 1)]
-    events: list[pb.JourneyEvent] = []
+    events: list[JourneyEvent] = []
     size = 0
     async for nodes in transaction.stream(transaction.buffer.nodes, ids):
         for node in nodes:

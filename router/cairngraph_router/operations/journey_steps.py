@@ -16,6 +16,7 @@ from cairngraph.limits import (
 )
 from cairngraph.v1 import journey_service_pb2 as pb
 from cairngraph.v1.claim_service_pb2 import ClaimKey
+from cairngraph.v1.journey_pb2 import STEP_KIND_ADVICE, Advice, ClaimedStep
 from cairngraph.values import map_from_proto
 from cairngraph_core.model import journeys
 from cairngraph_core.model.records import decode_node
@@ -51,7 +52,7 @@ _REPLAYS_AT_ONCE: Final = 32
 
 async def claim_step(context: Context, request: pb.ClaimStepRequest) -> pb.ClaimStepResponse:
     router = context.router
-    kind = JobKind.ADVICE if request.kind == pb.STEP_KIND_ADVICE else JobKind.WORK
+    kind = JobKind.ADVICE if request.kind == STEP_KIND_ADVICE else JobKind.WORK
     require(context, rights.ADVISE if kind == JobKind.ADVICE else rights.WORK)
     if len(request.stages) > JOURNEY_MAX_STAGES:
         raise InvalidArgument(f"name at most {JOURNEY_MAX_STAGES} stages", field="stages")
@@ -176,8 +177,8 @@ async def replay_ai_dispatches(
 
 async def _begin(
     context: Context, instance_id: str, claim: ClaimKey, actor: str
-) -> pb.ClaimedStep | None:
-    async def work(journey: Journey) -> pb.ClaimedStep | None:
+) -> ClaimedStep | None:
+    async def work(journey: Journey) -> ClaimedStep | None:
         attempt = await steps.begin(journey, claim)
         return await views.claimed_step(journey, attempt) if attempt else None
 
@@ -240,7 +241,7 @@ def _check_claim(claim: ClaimKey) -> ClaimKey:
     return claim
 
 
-def _check_advice(said: pb.Advice) -> pb.Advice:
+def _check_advice(said: Advice) -> Advice:
     if said.action_type not in advice.ACTION_TYPES:
         raise InvalidArgument(
             f"action_type is one of {', '.join(advice.ACTION_TYPES)}, not {said.action_type!r:.80}",

@@ -6,6 +6,7 @@ from typing import TypeVar
 from cairngraph.errors import InvalidArgument
 from cairngraph.limits import JOURNEY_TEXT_MAX_BYTES
 from cairngraph.v1 import journey_service_pb2 as pb
+from cairngraph.v1.journey_pb2 import HitlTask, HitlTaskStatus
 from cairngraph_core.model import journeys
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_router.journeys import decisions, tasks, views
@@ -29,8 +30,7 @@ from cairngraph_router.transactions.transaction import Transaction
 T = TypeVar("T")
 
 _STATUSES = {
-    pb.HitlTaskStatus.Value(f"HITL_TASK_STATUS_{each.name}"): each.value
-    for each in tasks.TaskStatus
+    HitlTaskStatus.Value(f"HITL_TASK_STATUS_{each.name}"): each.value for each in tasks.TaskStatus
 }
 
 
@@ -50,7 +50,7 @@ async def list_hitl_tasks(
         assignee=request.assignee,
     )
 
-    async def describe(node: Version[NodeRecord]) -> pb.HitlTask:
+    async def describe(node: Version[NodeRecord]) -> HitlTask:
         return views.task(node)
 
     async with reading(context, request.options) as transaction:
@@ -133,5 +133,5 @@ async def _edit(
     return await edit(context, request, task_id, work, actor=request.actor, find=find)
 
 
-async def _describe(journey: Journey, task_id: str) -> pb.HitlTask:
+async def _describe(journey: Journey, task_id: str) -> HitlTask:
     return views.task(await tasks.read(journey.transaction, task_id))

@@ -5,6 +5,7 @@ from hashlib import sha256
 from cairngraph.errors import AlreadyExists, FailedPrecondition, InvalidArgument, PermissionDenied
 from cairngraph.limits import ASSESSMENT_MAX_BYTES, JOURNEY_TEXT_MAX_BYTES, STEP_STATE_MAX_BYTES
 from cairngraph.v1 import journey_service_pb2 as pb
+from cairngraph.v1.journey_pb2 import JourneyInstance, JourneyStatus
 from cairngraph_core.model import journeys
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_router.journeys import catalogue, moves, steps, views, votes
@@ -28,7 +29,7 @@ from cairngraph_router.routing.entities import Version
 from cairngraph_router.transactions import audit
 from cairngraph_router.transactions.transaction import Transaction
 
-_STATUSES = {pb.JourneyStatus.Value(f"JOURNEY_STATUS_{each.name}"): each.value for each in Status}
+_STATUSES = {JourneyStatus.Value(f"JOURNEY_STATUS_{each.name}"): each.value for each in Status}
 
 
 async def start_journey(
@@ -199,7 +200,7 @@ async def list_journeys(
     )
     async with reading(context, request.options) as transaction:
 
-        async def describe(node: Version[NodeRecord]) -> pb.JourneyInstance:
+        async def describe(node: Version[NodeRecord]) -> JourneyInstance:
             return views.summary(await Journey.of(context.router, transaction, node))
 
         page, token = await list_page(transaction, wanted, request, describe)

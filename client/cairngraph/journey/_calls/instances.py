@@ -20,7 +20,7 @@ from cairngraph.journey._calls.requests import (
     write,
 )
 from cairngraph.journey._results import JourneyInstance, Step
-from cairngraph.v1.journey_service_pb2 import JourneyStatus
+from cairngraph.v1.journey_pb2 import JourneyStatus
 from cairngraph.v1.session_service_pb2 import Call, Reply
 
 

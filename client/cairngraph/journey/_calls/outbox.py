@@ -19,7 +19,7 @@ from cairngraph.journey._calls.requests import (
     write,
 )
 from cairngraph.journey._results import Advice, Completion, JourneyInstance, Replay, Step
-from cairngraph.v1.journey_service_pb2 import StepKind
+from cairngraph.v1.journey_pb2 import StepKind
 from cairngraph.v1.session_service_pb2 import Call
 
 

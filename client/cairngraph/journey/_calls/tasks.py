@@ -18,10 +18,10 @@ from cairngraph.journey._calls.requests import (
     write,
 )
 from cairngraph.journey._results import HITLTask
+from cairngraph.v1.journey_pb2 import HitlTaskStatus
 from cairngraph.v1.journey_service_pb2 import (
     HITL_TASK_ORDER_NEWEST_FIRST,
     HITL_TASK_ORDER_OLDEST_FIRST,
-    HitlTaskStatus,
 )
 from cairngraph.v1.session_service_pb2 import Call, Reply
 
