@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -15,16 +16,23 @@ from cairngraph_ops.bench.trials.sample import WrongAnswer
 def test_answers_agree_and_a_missing_peer_has_no_figure(tmp_path: Path) -> None:
     rows = ["lookup", "3-hop", "group-by", "get-node", "traverse", "vector-batch", "vector-filter"]
     rows += ["selectivity-0.1", "vector-hop", "pagerank", "restart", "writes"]
-    command = [sys.executable, "-m", "cairngraph_ops", "bench", "--scale=0.01", "--json"]
-    command += [f"--peers={tmp_path / 'none'}", f"--scratch={tmp_path}"]
+    rows += ["10x-lookup"]
+    command = [sys.executable, "-m", "cairngraph_ops", "bench", "--scale=0.01"]
+    scratch, figures, chart = tmp_path / "scratch", tmp_path / "all.json", tmp_path / "all.svg"
+    scratch.mkdir()
+    command += [f"--peers={tmp_path / 'none'}", f"--scratch={scratch}"]
+    command += [f"--save={figures}", f"--chart={chart}"]
 
     done = subprocess.run(
         [*command, *(f"--row={row}" for row in rows)], capture_output=True, text=True, check=False
     )
 
     assert done.returncode == 0, done.stdout + done.stderr
-    results = {row["name"]: row for row in json.loads(done.stdout)["rows"]}
+    results = {row["name"]: row for row in json.loads(figures.read_text())["rows"]}
     assert list(results) == rows
+    drawn = [text.strip() for text in ElementTree.parse(chart).getroot().itertext()]
+    assert all(row in drawn and row in done.stdout.split() for row in rows)
+    assert results.pop("10x-lookup")["ratio"] is not None
     assert all(len(row["ours"]["runs"]) == 3 for row in results.values())
     beside_hnswlib = results.pop("vector-batch")
     assert min(beside_hnswlib[side]["recall"] for side in ("ours", "peer")) >= 0.95
@@ -36,7 +44,17 @@ def test_answers_agree_and_a_missing_peer_has_no_figure(tmp_path: Path) -> None:
             None,
             None,
         )
-    assert list(tmp_path.iterdir()) == []
+    assert list(scratch.iterdir()) == []
+
+
+def test_a_file_that_cannot_be_written_is_refused_before_the_run(tmp_path: Path) -> None:
+    command = [sys.executable, "-m", "cairngraph_ops", "bench", "--list"]
+    command += [f"--chart={tmp_path / 'missing' / 'all.svg'}"]
+
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "cannot write" in done.stderr
 
 
 def test_a_walk_that_drops_a_node_gets_no_figure() -> None:

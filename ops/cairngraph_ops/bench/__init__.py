@@ -6,6 +6,7 @@
     rows.py       the table: each row names a trial, two systems and a target
     runner.py     runs rows, and shares loaded systems between them
     report.py     prints the results
+    chart.py      draws them
     retrieval.py  apart from the rows: the quality of search, on labelled data sets
 
 A figure is reported only if the answers behind it were right, and a peer that is not installed has

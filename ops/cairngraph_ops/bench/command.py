@@ -2,12 +2,23 @@
 
 import dataclasses
 import json
+import os
 import signal
 import sys
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+
+def _check_writable(path: Path | None) -> Path | None:
+    """So that a mistake is reported before the run, which is long."""
+    if path is None or os.access(path, os.W_OK):
+        return path
+    if path.exists() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
+        raise typer.BadParameter(f"cannot write {path}: its folder must exist, and be writable")
+    return path
 
 
 def bench(
@@ -79,17 +90,40 @@ def bench(
     as_json: Annotated[
         bool, typer.Option("--json", envvar="CAIRNGRAPH_JSON", help="Print JSON, with every run.")
     ] = False,
+    save: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="CAIRNGRAPH_SAVE",
+            metavar="FILE",
+            dir_okay=False,
+            callback=_check_writable,
+            help="Also write the JSON to this file.",
+        ),
+    ] = None,
+    chart_file: Annotated[
+        Path | None,
+        typer.Option(
+            "--chart",
+            envvar="CAIRNGRAPH_CHART",
+            metavar="FILE",
+            dir_okay=False,
+            callback=_check_writable,
+            help="Also draw the rows' ratios and targets in this file, as SVG.",
+        ),
+    ] = None,
 ) -> None:
     """Measure CairnGraph beside other databases, on the same data.
 
     The exit status is 1 if a system failed or gave a wrong answer, and never for being slow.
     """
     if data_sets:
-        _bench_retrieval(data_sets, scratch, as_json)
+        if chart_file:
+            raise typer.BadParameter("--chart draws rows, and --retrieval runs none")
+        _bench_retrieval(data_sets, scratch, as_json, save)
         return
     from rich.console import Console
 
-    from cairngraph_ops.bench import report, rows, runner, workload
+    from cairngraph_ops.bench import chart, report, rows, runner, workload
     from cairngraph_ops.bench.processes import BenchError
 
     def progress(message: str) -> None:
@@ -100,7 +134,7 @@ def bench(
         chosen = rows.select(row_names or [])
         if list_rows:
             for row in chosen:
-                print(f"{row.name:<21}{row.title} ({row.peer.name})")
+                print(f"{row.name:<24}{row.title} ({row.peer.name})")
             return
         for peer in dict.fromkeys(row.peer.peer for row in chosen):
             if install_peers and peer is not None and not peer.activate(peers):
@@ -111,19 +145,26 @@ def bench(
 
     # SIGTERM unwinds as Ctrl-C does, which stops every server.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    plan = runner.Plan(chosen, workload.generate(scale, seed), runs, peers, scratch)
+    plan = runner.Plan(chosen, cache(partial(workload.generate, scale, seed)), runs, peers, scratch)
     results = runner.run(plan, progress)
+    figures = json.dumps(report.as_json(plan, seed, results), indent=2)
     if as_json:
-        print(json.dumps(report.as_json(plan, seed, results), indent=2))
+        print(figures)
     else:
         # Off a terminal there is no width to fit, and each row stays on one line.
         console = Console(highlight=False, width=None if sys.stdout.isatty() else 200)
         report.print_table(console, plan, results)
+    if save:
+        save.write_text(f"{figures}\n", encoding="utf-8")
+    if chart_file:
+        chart_file.write_text(chart.draw(report.caption(plan), results), encoding="utf-8")
     if any(result.failed for result in results):
         raise typer.Exit(1)
 
 
-def _bench_retrieval(folders: list[Path], scratch: Path | None, as_json: bool) -> None:
+def _bench_retrieval(
+    folders: list[Path], scratch: Path | None, as_json: bool, save: Path | None
+) -> None:
     from rich.console import Console
 
     from cairngraph_ops.bench import retrieval
@@ -134,7 +175,10 @@ def _bench_retrieval(folders: list[Path], scratch: Path | None, as_json: bool) -
         results = [retrieval.measure(each, scratch) for each in retrieval.find_data_sets(folders)]
     except BenchError as error:
         sys.exit(f"error: {error}")
+    figures = json.dumps({"retrieval": list(map(dataclasses.asdict, results))}, indent=2)
     if as_json:
-        print(json.dumps({"retrieval": list(map(dataclasses.asdict, results))}, indent=2))
+        print(figures)
     else:
         retrieval.print_table(Console(highlight=False), results)
+    if save:
+        save.write_text(f"{figures}\n", encoding="utf-8")

@@ -2,6 +2,7 @@
 
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -108,11 +109,24 @@ def free_ports(count: int) -> list[int]:
         return [each.getsockname()[1] for each in sockets]
 
 
+def processor_seconds(pid: int) -> float:
+    """The processor time that all the threads of a process have used."""
+    if sys.platform != "linux":
+        raise BenchError("the processor time of a server can be read only on Linux")
+    # The id that clock_getcpuclockid(3) returns. /proc counts in steps of 10 ms.
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 def resident_bytes(pid: int) -> int:
     """The resident memory of a process and all its descendants."""
+    return sum(family(pid).values())
+
+
+def family(pid: int) -> dict[int, int]:
+    """A process and all its descendants, each with its resident bytes."""
     lines = run(["ps", "-A", "-o", "pid=,ppid=,rss="]).splitlines()
     table = [tuple(map(int, line.split())) for line in lines]
-    family = {pid}
-    while children := {child for child, parent, _ in table if parent in family} - family:
-        family |= children
-    return 1024 * sum(kibibytes for member, _, kibibytes in table if member in family)
+    members = {pid}
+    while children := {child for child, parent, _ in table if parent in members} - members:
+        members |= children
+    return {member: 1024 * kibibytes for member, _, kibibytes in table if member in members}

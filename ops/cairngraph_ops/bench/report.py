@@ -12,24 +12,30 @@ from cairngraph_ops.bench.rows import Unit
 from cairngraph_ops.bench.runner import Plan, Result, Side
 
 
-def print_table(console: Console, plan: Plan, results: Sequence[Result]) -> None:
-    workload = plan.workload
-    console.print(
+def caption(plan: Plan) -> str:
+    workload = plan.workload(1)
+    return (
         f"{workload.node_count:,} nodes, {workload.edge_count:,} edges and "
-        f"{len(workload.vectors):,} vectors, on {os.cpu_count()} cores. "
+        f"{len(workload.vectors):,} vectors, on {os.cpu_count()} cores."
+    )
+
+
+def print_table(console: Console, plan: Plan, results: Sequence[Result]) -> None:
+    console.print(
+        f"{caption(plan)} "
         f"Medians of {plan.runs} runs; recall is in brackets. A ratio above 1 is in our favour."
     )
     table = Table("Row", "Ours", "Peer", "Peer's", "Ratio", "Target", box=box.SIMPLE_HEAD)
     for result in results:
         row, ratio = result.row, result.ratio
-        missed = ratio is not None and row.target is not None and ratio < row.target
+        verdict = " missed" if result.missed else ""
         table.add_row(
             row.name,
             _figure(result.ours, row.unit),
             result.peer.name,
             _figure(result.peer, row.unit),
-            "" if ratio is None else f"{ratio:.2f}x",
-            "" if row.target is None else f"{row.target:g}x{' missed' if missed else ''}",
+            "" if ratio is None else format_ratio(ratio),
+            "" if row.target is None else f"{row.target:.3g}x{verdict}",
         )
     console.print(table)
     for result in results:
@@ -44,12 +50,13 @@ def print_table(console: Console, plan: Plan, results: Sequence[Result]) -> None
 
 
 def as_json(plan: Plan, seed: int, results: Sequence[Result]) -> dict[str, object]:
+    workload = plan.workload(1)
     return {
         "machine": {"platform": platform.platform(), "cores": os.cpu_count()},
         "seed": seed,
-        "nodes": plan.workload.node_count,
-        "edges": plan.workload.edge_count,
-        "vectors": len(plan.workload.vectors),
+        "nodes": workload.node_count,
+        "edges": workload.edge_count,
+        "vectors": len(workload.vectors),
         "rows": [
             {
                 "name": result.row.name,
@@ -63,6 +70,10 @@ def as_json(plan: Plan, seed: int, results: Sequence[Result]) -> dict[str, objec
             for result in results
         ],
     }
+
+
+def format_ratio(ratio: float) -> str:
+    return f"{ratio:.3f}x" if ratio < 0.2 else f"{ratio:.2f}x"
 
 
 def _side_as_json(side: Side) -> dict[str, object]:

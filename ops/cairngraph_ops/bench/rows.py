@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
+from operator import attrgetter
 from typing import Any, Final, Generic, TypeVar
 
 from cairngraph_ops.bench.processes import BenchError
@@ -18,6 +19,7 @@ from cairngraph_ops.bench.trials import (
     changes,
     cypher,
     graph,
+    growth,
     lifecycle,
     timers,
     vectors,
@@ -32,6 +34,7 @@ System = TypeVar("System")
 class Unit(Enum):
     MILLISECONDS = "ms"
     SECONDS = "s"
+    PROCESSOR_MILLISECONDS = "ms of CPU"
     MEGABYTES = "MB"
     PERCENT_OF_A_CORE = "% of a core"
     PER_SECOND = "/s"
@@ -268,6 +271,43 @@ ROWS: Final[Sequence[Row[Any]]] = (
         ours=cairngraph.WITH_TIMERS,
         peer=cairngraph.WITHOUT_TIMERS,
         target=None,
+    ),
+    *(
+        Row[growth.Imported](
+            f"10x-{name}",
+            f"{title}, at ten times the graph",
+            trial,
+            unit,
+            ours=cairngraph.IMPORTED_TENFOLD,
+            peer=cairngraph.IMPORTED,
+            target=1 / growth_max,
+        )
+        for name, title, trial, unit, growth_max in (
+            ("import", "Bulk import from CSV", growth.import_time, Unit.SECONDS, 12),
+            ("lookup", "Point lookup", cypher.lookup, Unit.MILLISECONDS, 2),
+            ("3-hop", "3-hop with filters", cypher.three_hops, Unit.MILLISECONDS, 2),
+            ("memory", "Memory", growth.memory, Unit.MEGABYTES, 12),
+        )
+    ),
+    *(
+        Row[growth.Cluster](
+            f"6-nodes-{name}-{part}",
+            f"Processor time of {process} for {operation}, on 6 nodes and 12 shards",
+            partial(growth.processor_time, work, attrgetter(part)),
+            Unit.PROCESSOR_MILLISECONDS,
+            ours=cairngraph.SIX_NODES,
+            peer=cairngraph.THREE_NODES,
+            target=None,
+        )
+        for name, operation, work in (
+            ("3-hop", "a 3-hop", growth.walking),
+            ("writes", "a write", growth.writing),
+        )
+        for part, process in (
+            ("busiest", "the busiest node"),
+            ("mean", "the mean node"),
+            ("router", "the router"),
+        )
     ),
 )
 

@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,11 @@ class Result:
         return self.row.unit.ratio(self.ours.median, self.peer.median)
 
     @property
+    def missed(self) -> bool:
+        ratio, target = self.ratio, self.row.target
+        return ratio is not None and target is not None and ratio < target
+
+    @property
     def failed(self) -> bool:
         return bool(self.ours.error or self.peer.error)
 
@@ -53,7 +59,7 @@ class Result:
 @dataclass(frozen=True)
 class Plan:
     rows: Sequence[Row[Any]]
-    workload: Workload
+    workload: Callable[[float], Workload]  # for a `Setup.size`; the same object each time
     runs: int
     peers: Path
     scratch: Path | None  # under which systems keep their files; None for the temporary one
@@ -80,7 +86,7 @@ def _run_row(plan: Plan, row: Row[Any], systems: "_Systems") -> Result:
 
     def samples_of(side: Side, setup: Setup[Any]) -> Iterator[Sample]:
         first_of_ours = ours.samples[0] if side is peer and ours.samples else None
-        yield from row.trial(systems.get(setup), plan.workload, first_of_ours)
+        yield from row.trial(systems.get(setup), plan.workload(setup.size), first_of_ours)
 
     trials = [samples_of(side, setup) for side, setup in zip(sides, setups, strict=True)]
     # Both are loaded before either is timed, so that their runs are close together.
@@ -91,7 +97,7 @@ def _run_row(plan: Plan, row: Row[Any], systems: "_Systems") -> Result:
         for side, trial in zip(sides, trials, strict=True):
             if side.installed and not side.error:
                 try:
-                    side.samples.append(next(trial))
+                    side.samples.extend(islice(trial, 1))
                 except Exception as error:  # one side's failure must not cost the other rows
                     side.samples.clear()
                     side.error = f"{type(error).__name__}: {error}"
@@ -118,7 +124,7 @@ class _Systems:
                 directory = stack.enter_context(
                     tempfile.TemporaryDirectory(prefix="cairngraph-bench-", dir=plan.scratch)
                 )
-                site = Site(Path(directory).resolve(), plan.peers, plan.workload)
+                site = Site(Path(directory).resolve(), plan.peers, plan.workload(setup.size))
                 self._running[setup] = (stack.enter_context(setup.open(site)), stack.pop_all())
         except Exception as error:
             self._failed[setup] = error

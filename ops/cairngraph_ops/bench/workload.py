@@ -172,11 +172,14 @@ class Workload:
         return np.searchsorted(self.sources, np.arange(self.node_count + 1))
 
 
-def generate(scale: float, seed: int) -> Workload:
-    """At scale 1: 100,000 nodes, 1,000,000 edges and 50,000 vectors."""
+def generate(scale: float, seed: int, size: float = 1) -> Workload:
+    """At scale 1: 100,000 nodes, 1,000,000 edges and 50,000 vectors.
+
+    Another `size` multiplies the nodes and edges, keeps the number of requests, and has no vectors.
+    """
     random = np.random.default_rng(seed)
-    node_count = round(_NODES * scale)
-    vector_count = node_count // 2
+    node_count = round(_NODES * scale * size)
+    vector_count = node_count // 2 if size == 1 else 0
     # A larger graph gets no more requests, so that its timings compare with those at scale 1.
     query_count = QUERY_BATCH_SIZE * max(1, round(_QUERIES * min(scale, 1) / QUERY_BATCH_SIZE))
     sources, targets = _edges(random, node_count)
@@ -193,7 +196,7 @@ def generate(scale: float, seed: int) -> Workload:
         vectors=vectors[:vector_count],
         start_rows=random.integers(vector_count, node_count, query_count).tolist(),
         query_vectors=vectors[vector_count:],
-        query_categories=random.choice(categories[:vector_count], query_count).tolist(),
+        query_categories=random.choice(categories[: node_count // 2], query_count).tolist(),
         write_count=round(_WRITES * min(scale, 1)),
     )
 

@@ -18,10 +18,19 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from cairngraph import AsyncChangeStream, AsyncGraphEngine, GraphEngine, Hit
 from cairngraph.journey import JourneyEngine
-from cairngraph_ops.bench.processes import BenchError, resident_bytes, run, wait_until
+from cairngraph_ops.bench.processes import (
+    BenchError,
+    family,
+    processor_seconds,
+    resident_bytes,
+    run,
+    wait_until,
+)
 from cairngraph_ops.bench.systems.setup import Setup, Site
 from cairngraph_ops.bench.trials.analytics import DAMPING, TOLERANCE
 from cairngraph_ops.bench.trials.graph import HOPS
+from cairngraph_ops.bench.trials.growth import Cost, Work
+from cairngraph_ops.bench.trials.lifecycle import time_import
 from cairngraph_ops.bench.trials.timers import open_timers
 from cairngraph_ops.bench.trials.vectors import Hits
 from cairngraph_ops.bench.workload import TOP_K, Properties, Vectors, Workload, node_ids
@@ -35,6 +44,7 @@ _UNINDEXED_GAUGE: Final = "cairngraph_vectors_unindexed"
 _POLL_SECONDS: Final = 0.25
 _ANALYSIS_MAX_SECONDS: Final = 600
 
+_INDEX: Final = "CREATE INDEX FOR (a:N) ON (a.id)"
 _NEIGHBOURS: Final = f"""
     CALL db.vector.search('N', $query, {TOP_K}) YIELD node
     OPTIONAL MATCH (node)-[:E]->(next)
@@ -44,6 +54,7 @@ _NEIGHBOURS: Final = f"""
 class CairnGraph:
     repeats_edges = False
     merges_parallel_edges = False
+    _id_column = ":ID"
 
     def __init__(self, site: Site, launch: Launcher) -> None:
         self._launch = launch
@@ -52,6 +63,7 @@ class CairnGraph:
         self._edges_file = site.directory / "edges.csv"
         self._running = ExitStack()
         self._killed_pid: int | None = None
+        self.costs: dict[Work, list[Cost]] = {}
 
     def start(self) -> None:
         self._server = self._running.enter_context(self._launch(self._data))
@@ -65,7 +77,7 @@ class CairnGraph:
         self._running.close()
 
     def load(self, workload: Workload, *, with_vectors: bool) -> None:
-        self._engine.query("CREATE INDEX FOR (a:N) ON (a.id)")
+        self._engine.query(_INDEX)
         embedded = len(workload.vectors) if with_vectors else 0
         for rows in (
             *_slices(0, embedded, _NODES_PER_BATCH),
@@ -102,13 +114,19 @@ class CairnGraph:
         with closing(http.client.HTTPConnection(self._server.http_address, timeout=60)) as server:
             server.request("GET", "/metrics")
             metrics = server.getresponse().read().decode()
-        for family in text_string_to_metric_families(metrics):
-            if values := [sample.value for sample in family.samples if sample.name == name]:
+        for metric in text_string_to_metric_families(metrics):
+            if values := [sample.value for sample in metric.samples if sample.name == name]:
                 return sum(values)
         raise BenchError(f"/metrics has no {name}")
 
     def resident_bytes(self) -> int:
         return resident_bytes(self._server.pid)
+
+    def processor_seconds(self) -> Sequence[float]:
+        servers = [server.pid for server in self._engine.cluster_status().servers if server.pid]
+        # The router is the one other child of `cluster up`.
+        (router,) = family(self._server.pid).keys() - {self._server.pid, *servers}
+        return [processor_seconds(pid) for pid in (router, *servers)]
 
     def prepare_import(self, workload: Workload) -> None:
         self.stop()
@@ -117,7 +135,7 @@ class CairnGraph:
         if not self._nodes_file.exists():
             workload.write_csv(
                 self._nodes_file,
-                ":ID,age:int,cat:int,score:double",
+                f"{self._id_column},age:int,cat:int,score:double",
                 self._edges_file,
                 ":START_ID,:END_ID,w:double",
             )
@@ -217,6 +235,17 @@ class CairnGraph:
         wait_until(whole, "every server to be up", poll_seconds=_POLL_SECONDS)
 
 
+class _Imported(CairnGraph):
+    """Imports ids as an indexed property too, which the Cypher statements look nodes up by."""
+
+    _id_column = "id:ID"
+    import_seconds: float
+
+    def prepare_import(self, workload: Workload) -> None:
+        super().prepare_import(workload)
+        self._engine.query(_INDEX)
+
+
 def _slices(start: int, stop: int, size: int) -> list[slice]:
     return [slice(first, min(first + size, stop)) for first in range(start, stop, size)]
 
@@ -258,6 +287,25 @@ def _cluster_with_graph(site: Site) -> Iterator[CairnGraph]:
 
 
 @contextmanager
+def _imported(site: Site) -> Iterator[_Imported]:
+    with ExitStack() as stack:
+        system = _Imported(site, launch_server)
+        stack.callback(system.stop)
+        system.start()
+        system.import_seconds = time_import(system, site.workload)
+        yield system
+
+
+@contextmanager
+def _spread(nodes: int, site: Site) -> Iterator[CairnGraph]:
+    # 12 shards share out evenly, leaders and replicas, among 3 nodes and among 6.
+    with _empty(site, partial(launch_cluster, shards=12, nodes=nodes)) as system:
+        system.terms()
+        system.load(site.workload, with_vectors=False)
+        yield system
+
+
+@contextmanager
 def _with_timers(site: Site) -> Iterator[CairnGraph]:
     with _empty(site) as system:
         open_timers(system, site.workload.node_count)
@@ -272,3 +320,7 @@ WITH_TIMERS: Final = Setup("cairngraph serve", _with_timers)
 WITHOUT_TIMERS: Final = Setup("cairngraph serve, no timers", _empty)
 CLUSTER: Final = Setup("cairngraph cluster", _cluster)
 CLUSTER_WITH_GRAPH: Final = Setup("cairngraph cluster", _cluster_with_graph)
+IMPORTED: Final = Setup("cairngraph serve, 1x graph", _imported)
+IMPORTED_TENFOLD: Final = Setup("cairngraph serve, 10x graph", _imported, size=10)
+THREE_NODES: Final = Setup("cairngraph cluster, 3 nodes", partial(_spread, 3), size=0.1)
+SIX_NODES: Final = Setup("cairngraph cluster, 6 nodes", partial(_spread, 6), size=0.1)

@@ -32,3 +32,4 @@ class Setup(Generic[System_co]):
     name: str
     open: Callable[[Site], AbstractContextManager[System_co]]
     peer: Peer | None = None  # what must be installed
+    size: float = 1  # of its graph, as a multiple of the run's. Only at 1 are there vectors

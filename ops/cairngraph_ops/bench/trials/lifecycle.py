@@ -40,15 +40,19 @@ class Store(GraphReader, Searcher, Protocol):
 
 def bulk_import(system: Importer, workload: Workload, ours: Sample | None) -> Iterator[Sample]:
     while True:
-        system.prepare_import(workload)
-        started = time.perf_counter()
-        system.import_files()
-        seconds = time.perf_counter() - started
-        expect("nodes and edges", system.count_graph(), (workload.node_count, workload.edge_count))
-        for row, start in zip(workload.start_rows, _starts(workload), strict=False):
-            expect(f"properties of {start}", dict(system.lookup(start)), workload.properties(row))
-            check_reach(workload, start, system.reach(start))
-        yield Sample((workload.node_count + workload.edge_count) / seconds)
+        yield Sample((workload.node_count + workload.edge_count) / time_import(system, workload))
+
+
+def time_import(system: Importer, workload: Workload) -> float:
+    system.prepare_import(workload)
+    started = time.perf_counter()
+    system.import_files()
+    seconds = time.perf_counter() - started
+    expect("nodes and edges", system.count_graph(), (workload.node_count, workload.edge_count))
+    for row, start in zip(workload.start_rows, _starts(workload), strict=False):
+        expect(f"properties of {start}", dict(system.lookup(start)), workload.properties(row))
+        check_reach(workload, start, system.reach(start))
+    return seconds
 
 
 def memory(system: Store, workload: Workload, ours: Sample | None) -> Iterator[Sample]:

@@ -31,7 +31,7 @@ class ReplicatedWriter(Writer, Protocol):
 
 
 def write(system: Writer, workload: Workload, ours: Sample | None) -> Iterator[Sample]:
-    load = _Load(system, workload)
+    load = Load(system, workload)
     load.write(4 * IN_FLIGHT)
     while True:
         started = time.perf_counter()
@@ -44,7 +44,7 @@ def write(system: Writer, workload: Workload, ours: Sample | None) -> Iterator[S
 def fail_over(
     system: ReplicatedWriter, workload: Workload, ours: Sample | None
 ) -> Iterator[Sample]:
-    load = _Load(system, workload)
+    load = Load(system, workload)
     while True:
         load.write(4 * IN_FLIGHT)
         killed = system.kill_leader()
@@ -56,7 +56,7 @@ def fail_over(
         yield Sample(seconds)
 
 
-class _Load:
+class Load:
     """Writes records that the system does not have yet, and knows how many it should hold."""
 
     def __init__(self, system: Writer, workload: Workload) -> None:
