@@ -26,7 +26,7 @@ from cairngraph_router.documents.settings import read_settings
 from cairngraph_router.embedding.model import ModelUnavailable
 from cairngraph_router.operations import inputs
 from cairngraph_router.operations.context import Context
-from cairngraph_router.operations.retrieval import refuse_transaction
+from cairngraph_router.operations.inputs import refuse_transaction
 from cairngraph_router.transactions import queries
 from cairngraph_router.transactions.committer import Answer
 from cairngraph_router.transactions.transaction import Transaction

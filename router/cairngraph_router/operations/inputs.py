@@ -10,6 +10,7 @@ from cairngraph import limits
 from cairngraph.errors import InvalidArgument
 from cairngraph.v1 import value_pb2
 from cairngraph.v1.graph_pb2 import Direction, PropertyColumn, VectorColumn
+from cairngraph.v1.options_pb2 import WriteOptions
 from cairngraph.values import Properties, Value, Vector, from_proto, map_from_proto
 from cairngraph_core.model.agents import AGENT_ID
 from cairngraph_core.model.records import encode
@@ -117,6 +118,11 @@ def check_agent_metadata(message: "MessageMap[str, value_pb2.Value]") -> Propert
             raise InvalidArgument("the agent_id in agent metadata must be a string", field=AGENT_ID)
         check_name(agent_id, AGENT_ID)
     return metadata
+
+
+def refuse_transaction(options: WriteOptions) -> None:
+    if options.transaction_id:
+        raise InvalidArgument("this cannot be part of a transaction", field="transaction_id")
 
 
 def check_row_count(count: int) -> int:

@@ -12,7 +12,7 @@ from cairngraph_router.journeys import catalogue, contracts, guards, net
 from cairngraph_router.journeys.net import documents
 from cairngraph_router.operations import journey_inputs as rights
 from cairngraph_router.operations.context import Context
-from cairngraph_router.operations.inputs import check_name
+from cairngraph_router.operations.inputs import check_name, refuse_transaction
 from cairngraph_router.operations.journey_inputs import list_page, matching, reading, require
 from cairngraph_router.routing.entities import Version
 from cairngraph_router.transactions.committer import Answer
@@ -29,8 +29,7 @@ async def define_journey(
     context: Context, request: pb.DefineJourneyRequest
 ) -> pb.DefineJourneyResponse:
     require(context, rights.DEFINE)
-    if request.options.transaction_id:
-        raise InvalidArgument("this cannot be part of a transaction", field="transaction_id")
+    refuse_transaction(request.options)
     definition = await _given(context, request)
     await context.router.host.offload(partial(net.check, definition))
     name = definition.journey_type

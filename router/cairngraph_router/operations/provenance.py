@@ -100,7 +100,7 @@ async def report_agent_error(
     context: Context, request: pb.ReportAgentErrorRequest
 ) -> pb.ReportAgentErrorResponse:
     context.access.require("agent:report")
-    _refuse_transaction(request.options)
+    inputs.refuse_transaction(request.options)
     report: Properties = {
         "agent_id": inputs.check_name(request.agent_id, "agent_id"),
         "error_type": inputs.check_name(request.error_type, "error_type"),
@@ -212,13 +212,8 @@ def _erasing(context: Context, graph: str, options: WriteOptions) -> Context:
     """What goes with a node, or with a time, is not confined to any labels."""
     if context.access.require("history:purge") != EVERYWHERE:
         raise PermissionDenied("this needs history:purge with no limit to labels or edge types")
-    _refuse_transaction(options)
+    inputs.refuse_transaction(options)
     return context.aside(graph)
-
-
-def _refuse_transaction(options: WriteOptions) -> None:
-    if options.transaction_id:
-        raise InvalidArgument("this cannot be part of a transaction", field="transaction_id")
 
 
 def _readable_entity(past: Past, request: pb.GetHistoryRequest | pb.GetLedgerRequest) -> Entity:

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from cairngraph import limits
 from cairngraph.errors import InvalidArgument, PermissionDenied
 from cairngraph.v1 import retrieval_service_pb2 as pb
-from cairngraph.v1.options_pb2 import WriteOptions
 from cairngraph.values import Properties
 from cairngraph_core.model.own_graphs import CLUSTER_GRAPH
 from cairngraph_router.access.grants import EVERYWHERE
@@ -15,6 +14,7 @@ from cairngraph_router.documents.content import digest_of
 from cairngraph_router.documents.settings import Pass, Settings, read_settings, tenant_embedder
 from cairngraph_router.embedding.embedders import Embedders
 from cairngraph_router.operations.context import Context
+from cairngraph_router.operations.inputs import refuse_transaction
 from cairngraph_router.router import Router
 from cairngraph_router.transactions.committer import Answer
 from cairngraph_router.transactions.transaction import Transaction
@@ -80,11 +80,6 @@ async def set_retrieval_settings(
     if response.status.HasField("reembedding"):
         context.router.keeper.begin_pass(tenant)
     return response
-
-
-def refuse_transaction(options: WriteOptions) -> None:
-    if options.transaction_id:
-        raise InvalidArgument("this cannot be part of a transaction", field="transaction_id")
 
 
 def _check_settings(router: Router, settings: pb.RetrievalSettings) -> dict[str, Any]:
