@@ -24,14 +24,13 @@ from cairngraph_router.access.rates import read_settings
 from cairngraph_router.access.records import Grant, KeyRecord, TenantRecord
 from cairngraph_router.operations import inputs
 from cairngraph_router.operations.context import Context
+from cairngraph_router.operations.pages import page_size
 from cairngraph_router.transactions import queries
 from cairngraph_router.transactions.committer import Answer, Request, Statement
 from cairngraph_router.transactions.transaction import Transaction
 
 T = TypeVar("T")
 
-_PAGE_DEFAULT: Final = 100
-_PAGE_MAX: Final = 1000
 _PAGE_MAX_BYTES: Final = 2 * 1024 * 1024
 _LIFE_MAX_SECONDS: Final = 100 * 365 * 24 * 60 * 60
 _RATE_MIN: Final = 0.001
@@ -67,7 +66,7 @@ async def create_key(context: Context, request: pb.CreateKeyRequest) -> pb.Creat
 async def list_keys(context: Context, request: pb.ListKeysRequest) -> pb.ListKeysResponse:
     context.access.require("key:manage")
     named = inputs.check_tenant(request.tenant) if request.HasField("tenant") else None
-    size, after = _page_size(request.page_size), request.page_token
+    size, after = page_size(request.page_size), request.page_token
     if after and not KEY_ID.fullmatch(after):
         raise InvalidArgument("that is not a token from ListKeys", field="page_token")
     terms = [Filter(label=KeyRecord.label), _compare("key_id", graph_pb2.OPERATOR_GREATER, after)]
@@ -147,7 +146,7 @@ async def set_tenant(context: Context, request: pb.SetTenantRequest) -> pb.SetTe
 
 async def list_tenants(context: Context, request: pb.ListTenantsRequest) -> pb.ListTenantsResponse:
     context.access.require("tenant:manage")
-    backend, size = context.router.backend, _page_size(request.page_size)
+    backend, size = context.router.backend, page_size(request.page_size)
     graphs = await (await Transaction(backend, CLUSTER_GRAPH).snapshot()).names(NAME_KIND_TENANT)
     tenants = {name: TenantRecord(name) for name in graphs if not is_own(name)}
     tenants |= {settings.name: settings for settings in await read_settings(backend)}
@@ -230,10 +229,6 @@ async def _commit(context: Context, node_id: str, statement: Statement[T]) -> T:
     key = RequestKey(tenant=CLUSTER_GRAPH, request_id=request_id, slot=slot_of(node_id))
     request = Request(key, b"", {}, context.doubt, context.access.unlimited(), repeatable=False)
     return await context.router.committer.run(request, statement)
-
-
-def _page_size(asked: int) -> int:
-    return min(asked or _PAGE_DEFAULT, _PAGE_MAX)
 
 
 def _compare(name: str, operator: graph_pb2.Operator.ValueType, text: str) -> Filter:

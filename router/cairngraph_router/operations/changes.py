@@ -20,6 +20,7 @@ from cairngraph_router.changes.sieve import Sieve, check_filter
 from cairngraph_router.changes.subscription import Subscription, locate
 from cairngraph_router.operations.context import Context, WriteRequest
 from cairngraph_router.operations.outputs import PART_BYTES
+from cairngraph_router.operations.pages import page_size
 from cairngraph_router.routing.entities import NODE
 from cairngraph_router.routing.snapshot import Snapshot
 from cairngraph_router.transactions import queries
@@ -33,8 +34,6 @@ _PROGRESS_NS: Final = 10**9  # between responses that only move the cursor on
 _POLL_EVENTS: Final = 1000
 _POLL_BYTES: Final = 3 * 1024 * 1024  # under gRPC's default limit
 _POLL_SEARCH_NS: Final = 2 * 10**9  # for which a poll looks through changes that it does not want
-_LIST_CONSUMERS: Final = 100
-_LIST_MAX_CONSUMERS: Final = 1000
 _DELAYS: Final = Durations.named(
     "cairngraph_change_delay_seconds", "The age of the first event in each response of a stream"
 )
@@ -165,14 +164,13 @@ async def list_consumers(
     context: Context, request: pb.ListConsumersRequest
 ) -> pb.ListConsumersResponse:
     access, response = _access(context), pb.ListConsumersResponse()
-    page_size = min(request.page_size or _LIST_CONSUMERS, _LIST_MAX_CONSUMERS)
-    size_bytes = 0
+    most, size_bytes = page_size(request.page_size), 0
     async with context.aside(graph_beside(context.tenant)).reading(ReadOptions()) as transaction:
         every = await queries.find_nodes(transaction, Filter(label=consumers.LABEL), None)
         ids = [node_id for node_id in every if consumers.name_of(node_id) > request.page_token]
         async for nodes in transaction.stream(transaction.buffer.nodes, ids):
             for node in (node for node in nodes if consumers.is_open_to(access, node)):
-                if len(response.consumers) == page_size or size_bytes > PART_BYTES:
+                if len(response.consumers) == most or size_bytes > PART_BYTES:
                     response.next_page_token = response.consumers[-1].name
                     return response
                 response.consumers.append(consumers.describe(context.tenant, node))

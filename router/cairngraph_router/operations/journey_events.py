@@ -24,7 +24,7 @@ from cairngraph_router.operations.journey_inputs import (
     require,
 )
 from cairngraph_router.operations.outputs import PART_BYTES
-from cairngraph_router.provenance.pages import page_size
+from cairngraph_router.operations.pages import page_size
 
 _HEARTBEAT_NS: Final = 4 * 10**9
 _OWN_EVENTS: Final = frozenset(event.value for event in Event)

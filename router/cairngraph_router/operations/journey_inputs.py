@@ -19,7 +19,7 @@ from cairngraph_core.model.records import NodeRecord
 from cairngraph_router.journeys.records import check_size
 from cairngraph_router.operations.context import Context
 from cairngraph_router.operations.inputs import check_id, check_patch
-from cairngraph_router.provenance.pages import fill_page, from_token, page_size, to_token
+from cairngraph_router.operations.pages import fill_page, from_token, page_size, to_token
 from cairngraph_router.routing.entities import Version
 from cairngraph_router.transactions import queries
 from cairngraph_router.transactions.transaction import Transaction

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Final
 
+from cairngraph.limits import ID_MAX_BYTES
 from cairngraph.v1.graph_pb2 import Edge, Node
 from cairngraph.values import map_to_proto
 from cairngraph_core.model.records import EdgeRecord, NodeRecord
@@ -10,6 +11,7 @@ from cairngraph_router.routing.entities import R, Version
 
 # Well under gRPC's default limit of 4 MiB, though protobuf takes more room than a record.
 PART_BYTES: Final = 512 * 1024
+IDS_PER_PART: Final = 3 * 1024 * 1024 // ID_MAX_BYTES
 
 
 def fill_node(message: Node, node: Version[NodeRecord]) -> None:

@@ -15,8 +15,8 @@ from cairngraph_core.model.records import NodeRecord, encode
 from cairngraph_router.access.grants import EVERYWHERE
 from cairngraph_router.operations import inputs
 from cairngraph_router.operations.context import Context
+from cairngraph_router.operations.pages import fill_page, from_token, page_size, to_token
 from cairngraph_router.provenance import agents, purges, reports
-from cairngraph_router.provenance.pages import fill_page, from_token, page_size, to_token
 from cairngraph_router.provenance.past import Past, current_names
 from cairngraph_router.provenance.revisions import Entity, Revision
 from cairngraph_router.routing.entities import Version

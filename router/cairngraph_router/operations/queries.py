@@ -1,17 +1,13 @@
 """Filters, counts and traversal."""
 
 from collections.abc import AsyncGenerator
-from typing import Final
 
-from cairngraph.limits import ID_MAX_BYTES
 from cairngraph.v1 import graph_service_pb2 as pb
 from cairngraph_core.model.filters import check_filter
 from cairngraph_router.operations import inputs
 from cairngraph_router.operations.context import Context
-from cairngraph_router.operations.outputs import fill_edge, fill_node, in_parts
+from cairngraph_router.operations.outputs import IDS_PER_PART, fill_edge, fill_node, in_parts
 from cairngraph_router.transactions import queries
-
-_IDS_PER_PART: Final = 3 * 1024 * 1024 // ID_MAX_BYTES
 
 
 async def find_nodes(
@@ -53,8 +49,8 @@ async def traverse(
             transaction, node_id, step, max_hops, with_edges=not request.ids_only
         )
         if request.ids_only:
-            for start in range(0, len(reach.node_ids), _IDS_PER_PART):
-                yield pb.TraverseResponse(node_ids=reach.node_ids[start : start + _IDS_PER_PART])
+            for start in range(0, len(reach.node_ids), IDS_PER_PART):
+                yield pb.TraverseResponse(node_ids=reach.node_ids[start : start + IDS_PER_PART])
             return
         transaction.note_reads(transaction.buffer.nodes, reach.node_ids)
         async for nodes in in_parts(transaction.stream(transaction.buffer.nodes, reach.node_ids)):

@@ -6,7 +6,7 @@ from typing import Final, TypeAlias, TypeVar
 import numpy as np
 
 from cairngraph.errors import InvalidArgument
-from cairngraph.limits import ID_MAX_BYTES, SEARCH_MAX_HITS
+from cairngraph.limits import SEARCH_MAX_HITS
 from cairngraph.v1 import search_service_pb2 as pb
 from cairngraph.v1.attention_service_pb2 import AttendRequest, AttendResponse
 from cairngraph.v1.graph_pb2 import DIRECTION_BOTH, Filter, VectorColumn
@@ -15,7 +15,7 @@ from cairngraph_core.model.embeddings import EMBEDDING, QUERY, Floats
 from cairngraph_core.model.filters import check_filter
 from cairngraph_router.operations import inputs
 from cairngraph_router.operations.context import Context
-from cairngraph_router.operations.outputs import PART_BYTES, fill_node, in_parts
+from cairngraph_router.operations.outputs import IDS_PER_PART, PART_BYTES, fill_node, in_parts
 from cairngraph_router.search import guided, hybrid, ranking
 from cairngraph_router.search.hybrid import Found, Question
 from cairngraph_router.search.meaning import by_vectors_and_chunks
@@ -39,7 +39,6 @@ _Response = TypeVar(
 
 _DEFAULT_K: Final = 10
 _DEFAULT_HOPS: Final = 2
-_IDS_PER_PART: Final = 3 * 1024 * 1024 // ID_MAX_BYTES
 
 
 async def search_vectors(
@@ -58,10 +57,10 @@ async def search_vectors(
         rankings = await by_vectors_and_chunks(context.router, transaction, vectors, k, among, name)
         hits = [(query, *hit) for query, found in enumerate(rankings) for hit in found]
         if request.ids_only:
-            for start in range(0, len(hits), _IDS_PER_PART):
+            for start in range(0, len(hits), IDS_PER_PART):
                 response = SearchVectorsResponse()
                 add = response.hits.add
-                for query, node_id, score in hits[start : start + _IDS_PER_PART]:
+                for query, node_id, score in hits[start : start + IDS_PER_PART]:
                     add(query=query, node_id=node_id, score=score)
                 yield response
             return
