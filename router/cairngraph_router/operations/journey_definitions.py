@@ -13,7 +13,8 @@ from cairngraph_router.journeys.net import documents
 from cairngraph_router.operations import journey_inputs as rights
 from cairngraph_router.operations.context import Context
 from cairngraph_router.operations.inputs import check_name, refuse_transaction
-from cairngraph_router.operations.journey_inputs import list_page, matching, reading, require
+from cairngraph_router.operations.journey_inputs import reading, require
+from cairngraph_router.operations.journey_lists import list_page, matching
 from cairngraph_router.routing.entities import Version
 from cairngraph_router.transactions.committer import Answer
 from cairngraph_router.transactions.transaction import Transaction

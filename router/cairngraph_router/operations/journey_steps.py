@@ -35,10 +35,10 @@ from cairngraph_router.operations.journey_inputs import (
     check_state,
     check_text,
     instance_id_of,
-    matching,
     reading,
     require,
 )
+from cairngraph_router.operations.journey_lists import matching
 from cairngraph_router.routing.leases import change_lease, take_lease
 from cairngraph_router.transactions import queries
 from cairngraph_router.transactions.transaction import Transaction

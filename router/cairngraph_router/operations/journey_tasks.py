@@ -15,15 +15,8 @@ from cairngraph_router.journeys.journey import Journey
 from cairngraph_router.operations import journey_inputs as rights
 from cairngraph_router.operations.context import Context
 from cairngraph_router.operations.inputs import check_id, check_name
-from cairngraph_router.operations.journey_inputs import (
-    check_state,
-    check_text,
-    list_page,
-    list_page_by_age,
-    matching,
-    reading,
-    require,
-)
+from cairngraph_router.operations.journey_inputs import check_state, check_text, reading, require
+from cairngraph_router.operations.journey_lists import list_page, list_page_by_age, matching
 from cairngraph_router.routing.entities import Version
 from cairngraph_router.transactions.transaction import Transaction
 

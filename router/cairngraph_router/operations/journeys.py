@@ -20,11 +20,10 @@ from cairngraph_router.operations.journey_inputs import (
     check_state,
     check_text,
     instance_id_of,
-    list_page,
-    matching,
     reading,
     require,
 )
+from cairngraph_router.operations.journey_lists import list_page, matching
 from cairngraph_router.routing.entities import Version
 from cairngraph_router.transactions import audit
 from cairngraph_router.transactions.transaction import Transaction
