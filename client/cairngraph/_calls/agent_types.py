@@ -8,7 +8,7 @@ from cairngraph._calls.arguments import Names
 from cairngraph._calls.effects import Steps
 from cairngraph._calls.filters import Filters
 from cairngraph._calls.scope import Scope
-from cairngraph._provenance_results import Record
+from cairngraph._provenance_results import Record, node_record
 from cairngraph.errors import NotFound, PermissionDenied
 
 AGENT_TYPE: Final = "AgentType"
@@ -36,9 +36,13 @@ def hybrid(
     and `follows_in_sequence`, and comes after those among the hits.
     """
     labels = arguments.names(node_types, "node_types")
-    records = yield from search.hybrid(
-        scope, query, labels, filters, limit, mode=mode, timeout_seconds=timeout_seconds
+    hits = yield from search.hybrid_search(
+        scope, query, limit, labels, filters, mode, timeout_seconds=timeout_seconds
     )
+    records: list[Record] = [
+        node_record(hit.node) | {"score": hit.score, "passage": hit.passage, "path": hit.path}
+        for hit in hits
+    ]
     if labels != [AGENT_TYPE]:
         return records
     kinds = (DEPENDS_ON, FOLLOWS_IN_SEQUENCE)

@@ -9,7 +9,6 @@ from cairngraph._calls.effects import Steps
 from cairngraph._calls.filters import Filters, fill_filter
 from cairngraph._calls.reads import DIRECTIONS, edge_types
 from cairngraph._calls.scope import Scope
-from cairngraph._provenance_results import Record, node_record
 from cairngraph._results import Hit
 from cairngraph.v1 import search_service_pb2 as pb
 from cairngraph.v1 import value_pb2
@@ -124,30 +123,6 @@ def graph_guided_search(
     _fill_embedding(query_embedding, request.query_embedding)
     replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
     return [Hit(hit) for reply in replies for hit in reply.graph_guided_search.hits]
-
-
-def hybrid(
-    scope: Scope,
-    query: str,
-    node_types: Names = None,
-    filters: Filters = None,
-    limit: int | None = None,
-    *,
-    mode: Mode = "graph",
-    timeout_seconds: float | None = None,
-) -> Steps[list[Record]]:
-    """Run `hybrid_search`, and return its nodes as `engine.nodes` does, best first.
-
-    Each dict also has its hit's `score`, `passage` and `path`. A property with one of those names
-    is under `properties`.
-    """
-    hits = yield from hybrid_search(
-        scope, query, limit, node_types, filters, mode, timeout_seconds=timeout_seconds
-    )
-    return [
-        node_record(hit.node) | {"score": hit.score, "passage": hit.passage, "path": hit.path}
-        for hit in hits
-    ]
 
 
 def _fill(request: _Request, text: str, labels: Names, filters: Filters, ids_only: bool) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Final, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cairngraph_node.graph.arrays import Mask, Numbers, Objects, objects_of
+from cairngraph_node.graph.arrays import Numbers, Objects, objects_of
 
 EXACT_MAX: Final = 2**53  # a float64 holds every integer up to this
 
@@ -66,10 +66,6 @@ class Values:
 
     def are_all(self, kind: int) -> bool:
         return not np.count_nonzero(self.kinds != kind)
-
-    def are_numbers(self) -> Mask:
-        mask: Mask = (self.kinds == INTEGER) | (self.kinds == FLOAT)
-        return mask
 
     def tolist(self) -> list[Any]:
         kinds, numbers = self.kinds.tobytes(), self.numbers

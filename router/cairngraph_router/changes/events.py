@@ -2,19 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Final, Generic
-
-from msgspec.msgpack import Decoder
+from typing import Any, Generic
 
 from cairngraph.v1 import change_service_pb2 as pb
 from cairngraph.values import map_to_proto
+from cairngraph_core.model.agents import decode_metadata
 from cairngraph_core.model.change_order import Position
-from cairngraph_core.model.records import from_extension
 from cairngraph_router.changes import cursors
 from cairngraph_router.operations.outputs import fill_edge, fill_node
 from cairngraph_router.routing.entities import NODE, Kind, R, Version
-
-_decode_metadata: Final = Decoder(dict[str, Any], ext_hook=from_extension).decode
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +68,7 @@ class Change(Generic[R]):
         if not origin.purges:
             _fill_versions(event, self)
         after = self.after
-        metadata = after.record.agent_metadata if after else _decode_metadata(self.deleter)
+        metadata = after.record.agent_metadata if after else decode_metadata(self.deleter)
         if metadata:
             map_to_proto(metadata, event.agent_metadata)
         return event

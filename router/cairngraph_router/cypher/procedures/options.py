@@ -4,9 +4,11 @@ An option is named as in the SDK, and takes what it does there.
 """
 
 from collections.abc import Mapping
-from typing import Final, TypeVar
+from typing import TypeVar
 
 from cairngraph._calls.filters import fill_filter
+from cairngraph._calls.reads import DIRECTIONS
+from cairngraph._calls.search import MODES
 from cairngraph.errors import InvalidArgument
 from cairngraph.limits import SEARCH_MAX_HITS
 from cairngraph.v1 import graph_pb2
@@ -20,18 +22,6 @@ from cairngraph_router.routing.snapshot import Step
 from cairngraph_router.search.ranking import Among
 
 T = TypeVar("T")
-
-_MODES: Final = {
-    "vector": pb.SEARCH_MODE_VECTOR,
-    "text": pb.SEARCH_MODE_TEXT,
-    "hybrid": pb.SEARCH_MODE_HYBRID,
-    "graph": pb.SEARCH_MODE_GRAPH,
-}
-_DIRECTIONS: Final = {
-    "outbound": graph_pb2.DIRECTION_OUTBOUND,
-    "inbound": graph_pb2.DIRECTION_INBOUND,
-    "both": graph_pb2.DIRECTION_BOTH,
-}
 
 
 def check_k(k: int | None) -> int:
@@ -78,10 +68,10 @@ class Options:
         return Among(tuple(label for label in labels if label is not None), wanted)
 
     def direction(self) -> graph_pb2.Direction.ValueType | None:
-        return self._choice("direction", _DIRECTIONS)
+        return self._choice("direction", DIRECTIONS)
 
     def mode(self) -> pb.SearchMode.ValueType | None:
-        return self._choice("mode", _MODES)
+        return self._choice("mode", MODES)
 
     def embedding(self) -> Floats | None:
         value = self._given.get("query_embedding")
