@@ -2,10 +2,9 @@
 
 import gzip
 import hashlib
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Final
+from typing import Final
 
 import msgspec
 
@@ -15,6 +14,7 @@ from cairngraph._transport.tls import TlsMismatch
 from cairngraph.errors import FailedPrecondition, InvalidArgument, NotFound, Unavailable
 from cairngraph.v1 import cluster_service_pb2 as pb
 from cairngraph.v1.cluster_service_pb2_grpc import ClusterServiceStub
+from cairngraph_ops.syncing import sync_directory, sync_file
 
 Progress = Callable[[int], None]  # told of each run of bytes
 
@@ -61,20 +61,16 @@ def back_up(
                     packed.write(response.data)
                     summary, size = response.summary, size + len(response.data)
                     progress(len(response.data))
-            _sync(file)
+            sync_file(file)
         (directory / _PARTIAL).rename(directory / _COMMITS)
     finally:
         (directory / _PARTIAL).unlink(missing_ok=True)
     manifest = Manifest(_FORMAT, summary.timestamp, summary.commits, size, _digest(directory))
     with (directory / _MANIFEST).open("wb") as file:
         file.write(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
-        _sync(file)
-    for folder in (directory, directory.absolute().parent):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync_file(file)
+    sync_directory(directory)
+    sync_directory(directory.absolute().parent)
     return manifest
 
 
@@ -130,8 +126,3 @@ def _first_that_answers(target: str, api_key: str | None, tls_ca: Path | None) -
 def _digest(directory: Path) -> str:
     with (directory / _COMMITS).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _sync(file: IO[bytes]) -> None:
-    file.flush()
-    os.fsync(file.fileno())

@@ -19,6 +19,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from cairngraph.errors import FailedPrecondition
 from cairngraph_core.rpc.tls import CA_FILE, CERTIFICATE_FILE, KEY_FILE, MEMBER_NAME
+from cairngraph_ops.syncing import sync_directory, sync_file
 
 # No setting of a clock can lock a cluster out of itself. The second is RFC 5280's "no expiry".
 _VALID_FROM: Final = datetime(1970, 1, 1, tzinfo=UTC)
@@ -36,10 +37,10 @@ def make_cluster_tls(folder: Path) -> None:
         for name, contents in _generate().items():
             with open(os.open(draft / name, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
                 file.write(contents)
-            _sync(draft / name)
-        _sync(draft)
+                sync_file(file)
+        sync_directory(draft)
         draft.rename(folder)
-    _sync(folder.parent)
+    sync_directory(folder.parent)
 
 
 def _generate() -> dict[str, bytes]:
@@ -90,11 +91,3 @@ def _generate() -> dict[str, bytes]:
 
 def _name(common_name: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, common_name)])
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

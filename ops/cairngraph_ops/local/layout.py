@@ -1,6 +1,5 @@
 """The size of a local cluster, which its directory remembers."""
 
-import os
 from pathlib import Path
 from typing import Final
 
@@ -8,6 +7,7 @@ import msgspec
 
 from cairngraph.errors import FailedPrecondition
 from cairngraph_ops.process.directory import CLUSTER_FILE, IDENTITY_FILE
+from cairngraph_ops.syncing import sync_directory, sync_file
 
 _FORMAT: Final = 1
 _NODES_DEFAULT: Final = 3
@@ -48,11 +48,6 @@ def _write(path: Path, layout: Layout) -> None:
     draft = path.with_suffix(".new")
     with draft.open("wb") as file:
         file.write(msgspec.json.encode(layout) + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
+        sync_file(file)
     draft.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    sync_directory(path.parent)
