@@ -4,5 +4,7 @@
 - `wiring`: puts node and router together into the servers of one process.
 - `process`: that process's life: signals, logs, probes, and the embedded server.
 - `local`: servers as child processes of this machine.
-- `importer`, `demo` and `bench`: the commands of those names, all clients of the SDK.
+- `importer`, `exporter`, `shell`, `backups`, `demo` and `agents` (`build` and `worker`): commands
+  that are clients of a router. `formats` is what the first two share.
+- `chaos` and `bench`: commands that start servers of their own, to break them or to time them.
 """

@@ -2,7 +2,7 @@
 
 An operation is a generator. It builds a request, yields the effects that it needs (see `effects`)
 and returns its result; each engine performs those effects in its own way. To add one, write it in
-`reads`, `writes` or `statements` and name it in both engines.
+the module of its topic, and name it in both engines.
 
 Arguments are checked here only as far as is needed to encode them. The router judges the rest,
 so that every language meets the same rules.
