@@ -9,7 +9,7 @@ from cairngraph.errors import InvalidArgument
 from cairngraph.limits import FILTER_MAX_DEPTH, FILTER_MAX_TERMS, VALUE_MAX_DEPTH
 from cairngraph.temporal import Temporal
 from cairngraph.v1 import graph_pb2
-from cairngraph.values import Value, Vector, from_proto
+from cairngraph.values import Value, Vector, from_proto, to_proto
 from cairngraph_core.model.index_keys import have_keys
 from cairngraph_core.model.records import NodeRecord, Record
 
@@ -205,3 +205,10 @@ def _compile_comparison(message: graph_pb2.Comparison) -> Predicate:
 
 def _malformed(reason: str) -> InvalidArgument:
     return InvalidArgument(f"bad filter: {reason}", field="filter")
+
+
+def where(name: str, test: graph_pb2.Operator.ValueType, value: Value) -> graph_pb2.Filter:
+    """Return the filter that compares the property `name` with `value`."""
+    comparison = graph_pb2.Comparison(path=[name], operator=test)
+    to_proto(value, comparison.value)
+    return graph_pb2.Filter(comparison=comparison)

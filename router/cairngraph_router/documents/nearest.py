@@ -7,10 +7,9 @@ from typing import Final, Self
 import msgspec
 
 from cairngraph.limits import SEARCH_MAX_HITS
-from cairngraph.v1.graph_pb2 import OPERATOR_IN, Comparison, Filter, FilterList
-from cairngraph.v1.value_pb2 import ListValue, Value
+from cairngraph.v1.graph_pb2 import OPERATOR_IN, Filter, FilterList
 from cairngraph_core.model.embeddings import DOCUMENT, Floats
-from cairngraph_core.model.filters import Predicate, compile_filter
+from cairngraph_core.model.filters import Predicate, compile_filter, where
 from cairngraph_core.model.own_graphs import CLUSTER_GRAPH, graph_beside
 from cairngraph_router.documents.chunking import Span
 from cairngraph_router.documents.chunks import DOCUMENT_ID, Chunk, head_id, head_of
@@ -167,7 +166,4 @@ def _first_of_each(chunks: Ranking) -> Ranking:
 
 
 def _of_documents(document_ids: Sequence[str]) -> Filter:
-    ids = ListValue(values=[Value(string_value=each) for each in document_ids])
-    return Filter(
-        comparison=Comparison(path=[DOCUMENT_ID], operator=OPERATOR_IN, value=Value(list_value=ids))
-    )
+    return where(DOCUMENT_ID, OPERATOR_IN, list(document_ids))

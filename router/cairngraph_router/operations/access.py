@@ -11,9 +11,9 @@ from cairngraph.internal.v1.fragment_pb2 import NAME_KIND_TENANT
 from cairngraph.internal.v1.state_pb2 import RequestKey
 from cairngraph.v1 import access_service_pb2 as pb
 from cairngraph.v1 import graph_pb2
-from cairngraph.v1.graph_pb2 import Comparison, Filter, FilterList
-from cairngraph.v1.value_pb2 import Value
+from cairngraph.v1.graph_pb2 import Filter, FilterList
 from cairngraph.values import Properties
+from cairngraph_core.model.filters import where
 from cairngraph_core.model.own_graphs import CLUSTER_GRAPH, is_own
 from cairngraph_core.model.slots import slot_of
 from cairngraph_router.access import records
@@ -69,9 +69,9 @@ async def list_keys(context: Context, request: pb.ListKeysRequest) -> pb.ListKey
     size, after = page_size(request.page_size), request.page_token
     if after and not KEY_ID.fullmatch(after):
         raise InvalidArgument("that is not a token from ListKeys", field="page_token")
-    terms = [Filter(label=KeyRecord.label), _compare("key_id", graph_pb2.OPERATOR_GREATER, after)]
+    terms = [Filter(label=KeyRecord.label), where("key_id", graph_pb2.OPERATOR_GREATER, after)]
     if tenant := tenant_for(context.access, named):
-        terms.append(_compare("tenant", graph_pb2.OPERATOR_EQUAL, tenant))
+        terms.append(where("tenant", graph_pb2.OPERATOR_EQUAL, tenant))
     transaction = Transaction(context.router.backend, CLUSTER_GRAPH)
     ids = await queries.find_nodes(transaction, Filter(all_of=FilterList(filters=terms)), size + 1)
     response, room = pb.ListKeysResponse(), _PAGE_MAX_BYTES
@@ -229,11 +229,6 @@ async def _commit(context: Context, node_id: str, statement: Statement[T]) -> T:
     key = RequestKey(tenant=CLUSTER_GRAPH, request_id=request_id, slot=slot_of(node_id))
     request = Request(key, b"", {}, context.doubt, context.access.unlimited(), repeatable=False)
     return await context.router.committer.run(request, statement)
-
-
-def _compare(name: str, operator: graph_pb2.Operator.ValueType, text: str) -> Filter:
-    value = Value(string_value=text)
-    return Filter(comparison=Comparison(path=[name], operator=operator, value=value))
 
 
 def _key_message(key: KeyRecord) -> pb.ApiKey:

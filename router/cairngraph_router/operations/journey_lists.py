@@ -8,8 +8,8 @@ from typing import Protocol, TypeVar
 
 from google.protobuf.message import Message
 
-from cairngraph.v1.graph_pb2 import OPERATOR_IN, Comparison, Filter, FilterList
-from cairngraph.values import to_proto
+from cairngraph.v1.graph_pb2 import OPERATOR_IN, Filter, FilterList
+from cairngraph_core.model.filters import where
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_router.operations.pages import fill_page, from_token, page_size, to_token
 from cairngraph_router.routing.entities import Version
@@ -32,9 +32,8 @@ def matching(label: str, **wanted: str | list[str]) -> Filter:
     terms = [Filter(label=label)]
     for name, values in wanted.items():
         if values:
-            comparison = Comparison(path=[name], operator=OPERATOR_IN)
-            to_proto([values] if isinstance(values, str) else values, comparison.value)
-            terms.append(Filter(comparison=comparison))
+            any_of = [values] if isinstance(values, str) else values
+            terms.append(where(name, OPERATOR_IN, [*any_of]))
     return Filter(all_of=FilterList(filters=terms))
 
 

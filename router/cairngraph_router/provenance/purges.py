@@ -22,10 +22,10 @@ from cairngraph.internal.v1.provenance_pb2 import (
 )
 from cairngraph.internal.v1.state_pb2 import RequestKey
 from cairngraph.v1 import provenance_service_pb2 as pb
-from cairngraph.v1.graph_pb2 import OPERATOR_EQUAL, Comparison, Filter, FilterList
-from cairngraph.v1.value_pb2 import Value
+from cairngraph.v1.graph_pb2 import OPERATOR_EQUAL, Filter, FilterList
 from cairngraph.values import Properties
 from cairngraph_core.model import journeys
+from cairngraph_core.model.filters import where
 from cairngraph_core.model.slots import shard_of, slot_of
 from cairngraph_core.tasks import gather
 from cairngraph_router.operations.context import Context
@@ -124,10 +124,7 @@ async def _purge_records(
     context: Context, request: pb.PurgeRequest, instance_id: str, purged_at: int
 ) -> None:
     """An instance's events, tasks and outputs hold copies of its context, and go with it."""
-    of_instance = Comparison(
-        path=["instance_id"], operator=OPERATOR_EQUAL, value=Value(string_value=instance_id)
-    )
-    terms = [journeys.NOT_A_RECORD.negation, Filter(comparison=of_instance)]
+    terms = [journeys.NOT_A_RECORD.negation, where("instance_id", OPERATOR_EQUAL, instance_id)]
     past = Transaction(context.router.backend, context.tenant, timestamp=purged_at)
     async for nodes in queries.scan(past, Filter(all_of=FilterList(filters=terms))):
         for node in nodes:

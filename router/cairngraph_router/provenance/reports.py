@@ -12,13 +12,11 @@ from cairngraph.v1 import provenance_service_pb2 as pb
 from cairngraph.v1.graph_pb2 import (
     OPERATOR_EQUAL,
     OPERATOR_GREATER,
-    Comparison,
     Filter,
     FilterList,
-    Operator,
 )
-from cairngraph.v1.value_pb2 import Value
 from cairngraph.values import Properties, map_to_proto
+from cairngraph_core.model.filters import where
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_core.model.slots import ID_SEED_BYTES
 from cairngraph_router.provenance.past import Past
@@ -53,7 +51,7 @@ async def delete_expired(transaction: Transaction, reader: Transaction, through:
 async def listed(
     reader: Transaction, past: Past, agent_id: str, after_id: str
 ) -> AsyncIterator[Version[NodeRecord]]:
-    wanted = _shown(past, _test("agent_id", OPERATOR_EQUAL, agent_id) if agent_id else Filter())
+    wanted = _shown(past, where("agent_id", OPERATOR_EQUAL, agent_id) if agent_id else Filter())
     while ids := await queries.find_nodes(reader, wanted, _IDS_PER_READ, after_id):
         async for batch in reader.stream(reader.buffer.nodes, ids):
             for node in batch:
@@ -64,7 +62,7 @@ async def listed(
 
 async def count_by_agent(reader: Transaction, past: Past, after_agent_id: str) -> Counter[str]:
     counts = Counter[str]()
-    wanted = _shown(past, _test("agent_id", OPERATOR_GREATER, after_agent_id))
+    wanted = _shown(past, where("agent_id", OPERATOR_GREATER, after_agent_id))
     async for nodes in queries.scan(reader, wanted):
         counts.update(n.record.properties["agent_id"] for n in nodes if n.timestamp > past.floor)
     return counts
@@ -82,11 +80,5 @@ def _shown(past: Past, wanted: Filter) -> Filter:
     """A report has no labels and may quote anything, so a limited key sees only its own."""
     terms = [Filter(label=_LABEL), wanted]
     if not past.access.reads_all:
-        terms.append(_test("key_id", OPERATOR_EQUAL, past.access.key_id))
+        terms.append(where("key_id", OPERATOR_EQUAL, past.access.key_id))
     return Filter(all_of=FilterList(filters=terms))
-
-
-def _test(name: str, operator: Operator.ValueType, text: str) -> Filter:
-    return Filter(
-        comparison=Comparison(path=[name], operator=operator, value=Value(string_value=text))
-    )

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from cairngraph.errors import InvalidArgument
-from cairngraph.v1.graph_pb2 import OPERATOR_IN, Comparison, Filter, FilterList
-from cairngraph.v1.value_pb2 import ListValue, Value
+from cairngraph.v1.graph_pb2 import OPERATOR_IN, Filter, FilterList
 from cairngraph.values import Vector
 from cairngraph_core.model.embeddings import (
     DOCUMENT,
@@ -16,6 +15,7 @@ from cairngraph_core.model.embeddings import (
     Floats,
     spaces_in,
 )
+from cairngraph_core.model.filters import where
 from cairngraph_core.model.records import NodeRecord
 from cairngraph_router.documents.content import content_of
 from cairngraph_router.documents.nearest import Shelf
@@ -105,9 +105,8 @@ class Meaning:
         if not self.in_nodes:
             return []
         if self.model:
-            names = Value(list_value=ListValue(values=[Value(), Value(string_value=self.model)]))
-            alike = Comparison(path=[EMBEDDING_MODEL], operator=OPERATOR_IN, value=names)
-            terms = FilterList(filters=[among.filter, Filter(comparison=alike)])
+            alike = where(EMBEDDING_MODEL, OPERATOR_IN, [None, self.model])
+            terms = FilterList(filters=[among.filter, alike])
             among = replace(among, filter=Filter(all_of=terms))
         return await by_vector(self.transaction, self.query, most, among)
 
