@@ -73,7 +73,9 @@ class EdgeTable:
         rows["born_at"], rows["changed_at"], rows["died_at"] = born_at, changed_at, died_at
         rows["source"] = self._nodes.intern_all([head.source_id for head in heads])
         rows["target"] = self._nodes.intern_all([head.target_id for head in heads])
-        rows["type"] = [types.setdefault(head.edge_type, len(types)) for head in heads]
+        names = [head.edge_type for head in heads]
+        numbers = [types.setdefault(name, len(types)) for name in dict.fromkeys(names)]
+        rows["type"] = numbers[0] if len(numbers) == 1 else [types[name] for name in names]
         rows["shard"] = shard
         rewritten = rows["changed_at"][rows["changed_at"] != rows["born_at"]]
         self.last_changed_at = int(rewritten.max(initial=self.last_changed_at))

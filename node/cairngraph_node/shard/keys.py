@@ -24,12 +24,13 @@ The slot is that of the id. A shard also holds, under their own slots, the edges
 at its nodes. An id that one commit deletes and creates again has both versions, the live one last.
 """
 
+from collections.abc import Iterable
 from typing import Final
 
 import msgspec
 
 from cairngraph.internal.v1.state_pb2 import RequestKey
-from cairngraph_core.model.slots import slot_of
+from cairngraph_core.model.slots import SLOTS, slot_of
 from cairngraph_node.consensus.machine import GROUP_KEYS
 
 EDGE: Final = b"e"
@@ -51,6 +52,8 @@ EXPIRIES: Final = GROUP_KEYS + b"X"
 
 LATEST: Final = 2**63 - 1
 STAMP_BYTES: Final = 9
+
+_SLOT_KEYS: Final = [slot.to_bytes(2) for slot in range(SLOTS)]
 
 
 class Deleters(msgspec.Struct, array_like=True):
@@ -101,6 +104,12 @@ def commit(timestamp: int) -> bytes:
 def entity(kind: bytes, tenant: str, entity_id: str) -> bytes:
     """Return what the keys of all of an entity's versions start with."""
     return slot_of(entity_id).to_bytes(2) + kind + f"{tenant}\0{entity_id}\0".encode()
+
+
+def entities(kind: bytes, tenant: str, ids: Iterable[str], ending: bytes) -> list[bytes]:
+    """Return `entity(...) + ending` for each id."""
+    start, end, join = kind + f"{tenant}\0".encode(), b"\0" + ending, b"".join
+    return [join((_SLOT_KEYS[slot_of(i)], start, i.encode(), end)) for i in ids]
 
 
 def stamp(timestamp: int, *, live: bool) -> bytes:

@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, repeat
 from typing import Final
 
 import msgspec
@@ -82,14 +82,14 @@ class Versions:
         edge_changes: list[tuple[str, bytes]] = []
         if part.HasField("nodes"):
             graph = self.graphs.to_write(tenant)
-            node_changes = list(changes_in(part.nodes))
+            node_changes = changes_in(part.nodes)
             node_ids = self._put(keys.NODE, tenant, node_changes, timestamp, batch)
             for node_id, record in node_changes:
                 node = decode_node(record) if record else None
                 graph.set_node(node_id, timestamp, node)
                 self.agenda.note(tenant, node_id, node)
         if part.HasField("edges"):
-            edge_changes = list(changes_in(part.edges))
+            edge_changes = changes_in(part.edges)
             edge_ids = self._put(keys.EDGE, tenant, edge_changes, timestamp, batch)
             self._index_edges(tenant, part.edges, timestamp)
         unique_ids = self._put(keys.UNIQUE, tenant, unique_changes, timestamp, batch)
@@ -114,15 +114,21 @@ class Versions:
         batch: Batch,
     ) -> list[str]:
         """Returns the ids whose slots this shard owns."""
-        dead, live = keys.stamp(timestamp, live=False), keys.stamp(timestamp, live=True)
-        low, high = self._own_keys
-        own: dict[str, None] = {}
-        for entity_id, record in changes:
-            key = keys.entity(kind, tenant, entity_id) + (live if record else dead)
-            batch.puts.append((key, record))
-            if low <= key < high:
-                own[entity_id] = None
-        return list(own)
+        if not changes:
+            return []
+        ids, records = [change[0] for change in changes], [change[1] for change in changes]
+        places = keys.entities(kind, tenant, ids, keys.stamp(timestamp, live=True))
+        if not all(records):
+            dead = keys.stamp(timestamp, live=False)
+            places = [
+                key if record else key[: -keys.STAMP_BYTES] + dead
+                for key, record in zip(places, records, strict=True)
+            ]
+        batch.puts.extend(zip(places, records, strict=True))
+        if self.graphs.shard_count > 1:
+            low, high = self._own_keys
+            ids = [i for i, key in zip(ids, places, strict=True) if low <= key < high]
+        return list(dict.fromkeys(ids))
 
     def _index_edges(self, tenant: str, writes: Writes, timestamp: int) -> None:
         table = self.graphs.to_write(tenant).edges
@@ -130,8 +136,8 @@ class Versions:
             if heads := {i: head for i in ids if (head := self.edge_head(tenant, i))}:
                 table.change(self.shard, heads, timestamp, deleted=deleted)
         if writes.created_ids:
-            created = list(map(decode_edge_head, writes.created_records))
-            table.add(self.shard, list(writes.created_ids), created, timestamp, timestamp)
+            created = list(map(decode_edge_head, writes.created_records[:]))
+            table.add(self.shard, writes.created_ids[:], created, timestamp, timestamp)
 
     async def load(self) -> None:
         """Fill the tables from the store, in place of what an earlier replica left there."""
@@ -182,12 +188,13 @@ class Versions:
                 return
 
 
-def changes_in(writes: Writes) -> Iterator[tuple[str, bytes]]:
-    """Yield ids with their new records, in the order that they take effect. b"" deletes."""
-    for entity_id in writes.deleted_ids:
-        yield entity_id, b""
-    yield from zip(writes.created_ids, writes.created_records, strict=True)
-    yield from zip(writes.updated_ids, writes.updated_records, strict=True)
+def changes_in(writes: Writes) -> list[tuple[str, bytes]]:
+    """Return ids with their new records, in the order that they take effect. b"" deletes."""
+    return [
+        *zip(writes.deleted_ids[:], repeat(b"")),
+        *zip(writes.created_ids[:], writes.created_records[:], strict=True),
+        *zip(writes.updated_ids[:], writes.updated_records[:], strict=True),
+    ]
 
 
 @dataclass(slots=True)

@@ -86,7 +86,7 @@ class Loader:
 
 
 def _is_uniform(column: list[str] | list[list[str]]) -> bool:
-    return all(map(column[0].__eq__, column))
+    return column == column[:1] * len(column)
 
 
 def _located(error: errors.CairnGraphError, batch: Batch) -> errors.CairnGraphError:

@@ -35,6 +35,9 @@ class Records:
     texts: list[bytes] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
 
+    def __getitem__(self, rows: slice) -> "Records":
+        return Records(self.texts[rows], self.lines[rows])
+
     def where(self, keep: Iterable[object]) -> "Records":
         keep = list(keep)
         if all(keep):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import repeat
 from typing import TypeVar
 
 from cairngraph.errors import CairnGraphError, FailedPrecondition, NotFound, VersionConflict
@@ -145,10 +146,7 @@ async def add_edges(context: Context, request: pb.AddEdgesRequest) -> pb.AddEdge
     rows = inputs.rows_of(request.properties, count)
 
     async def statement(transaction: Transaction, agent: Properties) -> Answer[pb.AddEdgesResponse]:
-        records = [
-            EdgeRecord(edge_type, source, target, 1, row, agent)
-            for edge_type, source, target, row in zip(types, sources, targets, rows, strict=True)
-        ]
+        records = list(map(EdgeRecord, types, sources, targets, repeat(1), rows, repeat(agent)))
         edges = await transaction.create_edges(ids, records)
         generated = [] if ids else [edge.id for edge in edges]
         return lambda timestamp: pb.AddEdgesResponse(edge_ids=generated, timestamp=timestamp)

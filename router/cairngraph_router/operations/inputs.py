@@ -52,7 +52,7 @@ def check_id(text: str, field: str) -> str:
 
 def check_column(texts: Sequence[str], field: str, max_bytes: int) -> list[str]:
     """Check a name for each row of a batch."""
-    names = list(texts)
+    names = list(texts[:])  # protobuf slices faster than it iterates
     if not all(names) or max(map(len, names), default=0) > max_bytes // 4 or "\0" in "".join(names):
         for row, name in enumerate(names):
             try:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Final, Generic, TypeVar
 
+import msgspec
+
 from cairngraph.internal.v1.node_service_pb2 import ENTITY_KIND_EDGE, ENTITY_KIND_NODE, EntityKind
 from cairngraph_core.model.records import Record, decode_edge, decode_node
 
@@ -21,8 +23,7 @@ NODE: Final = Kind("node", ENTITY_KIND_NODE, decode_node)
 EDGE: Final = Kind("edge", ENTITY_KIND_EDGE, decode_edge)
 
 
-@dataclass(slots=True)
-class Version(Generic[R]):
+class Version(msgspec.Struct, Generic[R], gc=False):
     id: str
     record: R
     encoded: bytes

@@ -240,7 +240,7 @@ class Transaction:
             audit.check_ids(ids or ())
             if audit.check_new_edges(records, ends):
                 records = await self._stamp_outcomes(records)
-        edge_ids = ids or [self.ids.in_slot(slot_of(record.source_id)) for record in records]
+        edge_ids = ids or self.ids.in_slots([slot_of(record.source_id) for record in records])
         versions = _encode_all(edges.kind, edge_ids, records)
         if self._interactive:
             present = await self._existing(nodes, list(ends))

@@ -59,18 +59,17 @@ class CsvSource:
         problems, spellings = Problems(self.path), Spellings()
         row_count, last = 0, Records()
 
-        def check(rows: Sequence[tuple[bytes, int]]) -> None:
-            texts, lines = zip(*rows, strict=True)
-            table = self._table(texts)
+        def check(rows: Records) -> None:
+            table = self._table(rows.texts)
             spellings.observe(table.rows())
             for column in self._header.properties:
                 if column.cell_type not in (None, CellType(Kind.STRING)):
                     table.values(column)
             for index, inference in inferences.items():
-                inference.observe(table.columns[index], lines)
+                inference.observe(table.columns[index], rows.lines)
 
         for last in self._blocks():
-            problems.check(list(zip(last.texts, last.lines, strict=True)), last.lines, check)
+            problems.check(last, last.lines, check)
             row_count += len(last.lines)
         problems.check(last.texts[-1:], last.lines[-1:], self._refuse_totals)
         problems.raise_any()
