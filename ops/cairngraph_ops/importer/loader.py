@@ -11,8 +11,8 @@ from cairngraph import BatchIds, GraphEngine, errors
 from cairngraph_ops.importer.batches import Batch, Nodes
 from cairngraph_ops.snapshots import latest_timestamp
 
-# Enough to keep the server busy while the next batch is read, and to share its syncs.
-_BATCHES_IN_FLIGHT: Final = 3
+# Enough to keep the server busy while some wait for a sync and the next is read.
+_BATCHES_IN_FLIGHT: Final = 6
 _BATCH_TIMEOUT_SECONDS: Final = 120
 
 
