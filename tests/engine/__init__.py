@@ -1,0 +1,1 @@
+"""Indexes, and the part of a query that runs on the servers."""

@@ -1,0 +1,1 @@
+"""The HTTP API: its routes, streams and OpenAPI document."""

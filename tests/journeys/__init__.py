@@ -1,0 +1,1 @@
+"""Journeys on real servers: transitions, gates, steps and the audit trail."""

@@ -1,0 +1,1 @@
+"""History, agents, retention and purge."""

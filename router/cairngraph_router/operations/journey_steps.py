@@ -59,10 +59,7 @@ async def claim_step(context: Context, request: pb.ClaimStepRequest) -> pb.Claim
     actor = request.actor and check_name(request.actor, "actor")
     wanted = matching(
         journeys.STEP,
-        status=[
-            JobStatus.READY.value,
-            JobStatus.RUNNING.value,
-        ],  # the latter if its lease has ended
+        status=[JobStatus.READY.value, JobStatus.RUNNING.value],  # running, if its lease has ended
         kind=kind.value,
         journey_type=request.journey_type,
         stage=request.stages[:],
