@@ -14,14 +14,14 @@ from cairngraph.limits import REQUEST_MAX_BYTES
 from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.cluster.link import Network
 from cairngraph_core.host import Host
-from cairngraph_core.rpc.client import GrpcNetwork
+from cairngraph_core.rpc.client import FRAME_MAX_BYTES, GrpcNetwork
 from cairngraph_core.rpc.server import listen as listen_for_grpc
 from cairngraph_core.rpc.tls import Certificate
 from cairngraph_core.telemetry.metrics import exported, gauge
 from cairngraph_node import gauges as node_gauges
 from cairngraph_node.consensus.engine import EngineFactory, raft_engine
 from cairngraph_node.consensus.solo import Solo
-from cairngraph_node.grpc_front import grpc_services
+from cairngraph_node.grpc_front import GrpcFront as NodeFront
 from cairngraph_node.server import Server, ServerOptions
 from cairngraph_node.service import NodeService
 from cairngraph_node.storage.files import DiskFiles, Files, exclusive_directory
@@ -35,7 +35,6 @@ from cairngraph_router.router import Router
 
 _IN_PROCESS: Final = "in-process"  # the address of a standalone server, to its own router
 _FRAME_OVERHEAD_BYTES: Final = 4096
-_UNLIMITED: Final = -1
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,9 +103,16 @@ async def node(
     async with AsyncExitStack() as stack:
         host = _host(stack, platform, cluster_tls)
         server = _server(stack, platform, host, data, options, raft_engine())
-        services = grpc_services(NodeService(server))
+        front = NodeFront(NodeService(server))
         address = await stack.enter_async_context(
-            listen_for_grpc(listen, services, server.is_ready, _UNLIMITED, cluster_tls)
+            listen_for_grpc(
+                listen,
+                front.services(),
+                front.stream,
+                server.is_ready,
+                FRAME_MAX_BYTES,
+                cluster_tls,
+            )
         )
         stack.push_async_callback(server.resign)  # while it still listens
         server.start_in_background()
@@ -177,7 +183,12 @@ async def _router(
     front = GrpcFront(running)
     address = await stack.enter_async_context(
         listen_for_grpc(
-            listen, front.services(), is_ready, REQUEST_MAX_BYTES + _FRAME_OVERHEAD_BYTES, tls
+            listen,
+            front.services(),
+            front.stream,
+            is_ready,
+            REQUEST_MAX_BYTES + _FRAME_OVERHEAD_BYTES,
+            tls,
         )
     )
     stack.push_async_callback(running.drain)  # while it still listens

@@ -1,7 +1,7 @@
 """Serves the operations over gRPC: each as an RPC of its own, and all of them in a session."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Final, NoReturn, TypeAlias
@@ -11,9 +11,11 @@ from google.protobuf.message import Message
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
+from cairngraph._transport.session import METHOD
 from cairngraph.errors import CairnGraphError, InvalidArgument
 from cairngraph.v1 import session_service_pb2 as pb
-from cairngraph_core.rpc.server import Handlers, Multiplexer
+from cairngraph_core.rpc.multiplexer import LoneStream, Multiplexer, Receive
+from cairngraph_core.rpc.server import Handlers
 from cairngraph_router.access.credentials import Credentials
 from cairngraph_router.access.gate import credentials_in
 from cairngraph_router.operations.table import OPERATIONS, Operation
@@ -33,6 +35,7 @@ _HANDLERS: Final[dict[tuple[bool, bool], Any]] = {  # by whether requests and re
 class GrpcFront:
     def __init__(self, router: Router) -> None:
         self._router = router
+        self.stream = LoneStream(METHOD, self._open_session)
         self._open_rpcs = 0
         self._idle_since_ns = router.host.clock.monotonic_ns()
 
@@ -51,9 +54,7 @@ class GrpcFront:
                 operation.response_type.SerializeToString,
             )
         services[pb.DESCRIPTOR.services_by_name["SessionService"].full_name] = {
-            "Session": grpc.stream_stream_rpc_method_handler(
-                self._session, pb.SessionRequest.FromString
-            )
+            "Session": grpc.stream_stream_rpc_method_handler(self._session)
         }
         return dict(services)
 
@@ -74,13 +75,18 @@ class GrpcFront:
             await rpc.write(response)
             return None
 
-    async def _session(self, frames: AsyncIterator[pb.SessionRequest], rpc: _Rpc) -> None:
+    async def _session(self, frames: AsyncIterator[bytes], rpc: _Rpc) -> None:
+        stream = Multiplexer()
+        try:
+            with self._open_session(stream, _metadata_of(rpc)) as receive:
+                await stream.serve(frames, rpc, receive)
+        except CairnGraphError as error:
+            await _abort(rpc, error)
+
+    @contextmanager
+    def _open_session(self, stream: Multiplexer, metadata: Mapping[str, str]) -> Iterator[Receive]:
         with self._in_use():
-            try:
-                session = _Session(self._router, credentials_in(_metadata_of(rpc)))
-            except CairnGraphError as error:
-                await _abort(rpc, error)
-            await session.stream.serve(frames, rpc, session.receive)
+            yield _Session(stream, self._router, credentials_in(metadata)).receive
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
@@ -93,13 +99,14 @@ class GrpcFront:
 
 
 class _Session:
-    def __init__(self, router: Router, credentials: Credentials) -> None:
-        self.stream = Multiplexer()
+    def __init__(self, stream: Multiplexer, router: Router, credentials: Credentials) -> None:
+        self.stream = stream
         self._router = router
         self._credentials = credentials  # judged anew for each call
         self._windows: dict[int, asyncio.Semaphore] = {}  # how many more parts each call may send
 
-    def receive(self, frame: pb.SessionRequest) -> None:
+    def receive(self, encoded: bytes) -> None:
+        frame = pb.SessionRequest.FromString(encoded)
         if not (frame.calls or frame.cancelled or frame.consumed):
             self.stream.outbox.put(pb.SessionResponse())
         for call in frame.calls:

@@ -7,7 +7,7 @@ from typing import Any, Final, Protocol
 
 from google.protobuf.message import DecodeError
 
-from cairngraph._transport.http2 import GrpcStream, ProtocolError, varint
+from cairngraph._transport.http2 import Caller, ProtocolError, varint
 from cairngraph._transport.routers import Router, socket_address
 from cairngraph._transport.tls import HandshakeError, TlsStream
 from cairngraph.errors import CairnGraphError, FailedPrecondition, Unavailable
@@ -275,9 +275,9 @@ class Session:
             wake()
 
 
-def _open_stream(router: Router) -> GrpcStream | TlsStream:
+def _open_stream(router: Router) -> Caller | TlsStream:
     authority = router.place if isinstance(router.place, str) else "localhost"
     if router.trust is None:
-        return GrpcStream("http", METHOD, authority, router.metadata)
-    stream = GrpcStream("https", METHOD, authority, router.metadata)
+        return Caller("http", METHOD, authority, router.metadata)
+    stream = Caller("https", METHOD, authority, router.metadata)
     return TlsStream(stream, router.trust, socket_address(authority)[0])

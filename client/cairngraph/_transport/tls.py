@@ -10,7 +10,7 @@ import ssl
 from pathlib import Path
 from typing import Final
 
-from cairngraph._transport.http2 import GrpcStream
+from cairngraph._transport.http2 import ALPN_MARK, Caller
 from cairngraph.errors import FailedPrecondition, InvalidArgument
 
 CA_VARIABLE: Final = "CAIRNGRAPH_TLS_CA"
@@ -50,7 +50,7 @@ class Trust:
                 ) from None
         else:
             raise InvalidArgument("tls_ca must be the path of a PEM file", field="tls_ca")
-        self.context.set_alpn_protocols(["h2"])
+        self.context.set_alpn_protocols(["h2", ALPN_MARK])
 
     def roots(self) -> bytes | None:
         """Return the same authorities for grpcio, which would otherwise use a list of its own."""
@@ -88,12 +88,12 @@ class _Handshake:
 
 
 class TlsStream:
-    """A `GrpcStream` whose bytes are encrypted. None leaves until the server is verified.
+    """A `Caller` whose bytes are encrypted. None leaves until the server is verified.
 
     Doing this in memory leaves the sockets, and the code that drives them, as they are without TLS.
     """
 
-    def __init__(self, inner: GrpcStream, trust: Trust, host: str) -> None:
+    def __init__(self, inner: Caller, trust: Trust, host: str) -> None:
         self._inner = inner
         self._handshake = _Handshake(trust.context, host)
         self.output = bytearray(self._handshake.outgoing.read())

@@ -2,13 +2,11 @@
 
 import asyncio
 import logging
-import re
-from contextlib import suppress
+import ssl
 from itertools import count
-from typing import Final, TypeAlias
+from typing import Final
 
-import grpc
-
+from cairngraph._transport.http2 import Caller
 from cairngraph.errors import OutcomeUnknown, Unavailable
 from cairngraph.internal.v1.node_service_pb2 import (
     Call,
@@ -17,28 +15,22 @@ from cairngraph.internal.v1.node_service_pb2 import (
     RaftMessage,
     Reply,
 )
+from cairngraph_core.rpc import sockets
 from cairngraph_core.rpc.outbox import Outbox
-from cairngraph_core.rpc.tls import Certificate
+from cairngraph_core.rpc.pipe import Pipe
+from cairngraph_core.rpc.tls import MEMBER_NAME, Certificate
 from cairngraph_core.tasks import Tasks, gather, settle
 
 logger = logging.getLogger(__name__)
 
-_METHOD: Final = "/cairngraph.internal.v1.NodeService/Exchange"
-_OPTIONS: Final = (
-    ("grpc.max_receive_message_length", -1),
-    ("grpc.enable_http_proxy", 0),
-    ("grpc.enable_retries", 0),
-    # A shared subchannel would remember its backoff, and keep a restarted server out of reach.
-    ("grpc.use_local_subchannel_pool", 1),
-)
+EXCHANGE: Final = "/cairngraph.internal.v1.NodeService/Exchange"
+FRAME_MAX_BYTES: Final = 2**31 - 1  # protobuf's own limit: members trust each other
+
 _RECONNECT_SECONDS: Final = 0.05
 _PING_SECONDS: Final = 0.5
 _SILENT_PINGS_MAX: Final = 4
 _BACKLOG_MAX_BYTES: Final = 256 * 1024 * 1024
-_REBUFF: Final = re.compile("handshake|certificate|socket closed|reset by peer|end of tcp", re.I)
 _REBUFFS_TO_WARN: Final = 10  # a server that is dying gives one or two
-
-_Stream: TypeAlias = "grpc.aio.StreamStreamCall[bytes, ExchangeResponse]"
 
 
 class GrpcNetwork:
@@ -99,16 +91,12 @@ class GrpcLink:
         try:
             if self._down:
                 await asyncio.sleep(_RECONNECT_SECONDS)
-            async with self._open() as channel:
-                stream: _Stream = channel.stream_stream(
-                    _METHOD, None, ExchangeResponse.FromString
-                )()
-                with suppress(grpc.RpcError, ConnectionError, asyncio.InvalidStateError):
-                    await connection.run(stream)
-                if connection.established:
-                    self._rebuffs = 0
-                elif stream.done():
-                    self._note_failure(await stream.details())
+            await connection.run(self._address, self._certificate)
+        except OSError as error:
+            if connection.established:
+                self._rebuffs = 0
+            elif isinstance(error, ssl.SSLError | ConnectionResetError):
+                self._note_rebuff(error)
         finally:
             self._connection, self._down = None, True
             if connection.established:
@@ -120,50 +108,53 @@ class GrpcLink:
                     settle(future, Unavailable(f"cannot reach {self._address}"))
             connection.waiting.clear()
 
-    def _open(self) -> grpc.aio.Channel:
-        if self._certificate is None:
-            return grpc.aio.insecure_channel(self._address, _OPTIONS)
-        return self._certificate.channel(self._address, _OPTIONS)
-
-    def _note_failure(self, details: str) -> None:
+    def _note_rebuff(self, error: OSError) -> None:
         """Warn of a server that will not talk to us, which would otherwise just seem down."""
-        if _REBUFF.search(details):
-            self._rebuffs += 1
-            if self._rebuffs == _REBUFFS_TO_WARN:
-                logger.warning(
-                    "%s takes connections and then fails them. Do all routers and nodes have"
-                    " --cluster-tls, from one CA? (%s)",
-                    self._address,
-                    details,
-                )
+        self._rebuffs += 1
+        if self._rebuffs == _REBUFFS_TO_WARN:
+            logger.warning(
+                "%s takes connections and then fails them. Do all routers and nodes have"
+                " --cluster-tls, from one CA? (%s)",
+                self._address,
+                str(error),
+            )
 
 
 class _Connection:
     def __init__(self) -> None:
         self.outbox = Outbox()
         self.waiting: dict[int, asyncio.Future[Reply]] = {}
-        self.established = False  # until then, nothing from the outbox has been sent
+        self._answered = asyncio.Event()
         self._silent_pings = 0
 
-    async def run(self, stream: _Stream) -> None:
-        await gather([self._converse(stream), self._watch()])
+    @property
+    def established(self) -> bool:
+        """Until it is, nothing from the outbox has been sent."""
+        return self._answered.is_set()
 
-    async def _converse(self, stream: _Stream) -> None:
-        await stream.write(b"")
-        await self._read(stream)
-        self.established = True
-        await gather([self.outbox.drain(stream.write), self._read_for_ever(stream)])
+    async def run(self, address: str, certificate: Certificate | None) -> None:
+        """Work until the connection fails, which raises `OSError`."""
+        await gather([self._converse(address, certificate), self._watch()])
 
-    async def _read_for_ever(self, stream: _Stream) -> None:
-        while True:
-            await self._read(stream)
+    async def _converse(self, address: str, certificate: Certificate | None) -> None:
+        end = Caller("https" if certificate else "http", EXCHANGE, MEMBER_NAME, (), FRAME_MAX_BYTES)
+        pipe = Pipe(end, self._receive)
+        tls = certificate.caller_context() if certificate else None
+        await sockets.connect(pipe, address, tls, MEMBER_NAME if tls else None)
+        try:
+            await gather([self._write(pipe), pipe.wait_until_lost()])
+        finally:
+            pipe.abort()
 
-    async def _read(self, stream: _Stream) -> None:
-        frame = await stream.read()
-        if not isinstance(frame, ExchangeResponse):
-            raise ConnectionError("the server ended the stream")
+    async def _write(self, pipe: Pipe) -> None:
+        await pipe.write(b"")
+        await self._answered.wait()
+        await self.outbox.drain(pipe.write)
+
+    def _receive(self, frame: bytes) -> None:
+        self._answered.set()
         self._silent_pings = 0
-        for reply in frame.replies:
+        for reply in ExchangeResponse.FromString(frame).replies:
             if future := self.waiting.pop(reply.id, None):
                 settle(future, reply)
 

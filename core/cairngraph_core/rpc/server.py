@@ -1,10 +1,11 @@
-"""A gRPC server with health and reflection, and the serving side of a multiplexed stream."""
+"""A gRPC server, with health and reflection."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import Any, Final, TypeVar
+from pathlib import Path
+from typing import Any, Final
 from weakref import WeakSet
 
 import grpc
@@ -12,14 +13,16 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from cairngraph.errors import CairnGraphError, FailedPrecondition, Internal
-from cairngraph_core.rpc.outbox import Outbox
+from cairngraph_core.rpc.multiplexer import LoneStream
+from cairngraph_core.rpc.port import Port
+from cairngraph_core.rpc.sockets import UNIX, path_of
 from cairngraph_core.rpc.tls import Certificate
 
 logger = logging.getLogger(__name__)
 
-Frame = TypeVar("Frame")
 Handlers = Mapping[str, "grpc.RpcMethodHandler[Any, Any]"]
 
+_LOOPBACK: Final = "127.0.0.1"
 _HEALTH_SECONDS: Final = 0.2
 _STOP_GRACE_SECONDS: Final = 0.2
 _UNWIND_MAX_SECONDS: Final = 2
@@ -29,11 +32,15 @@ _UNWIND_MAX_SECONDS: Final = 2
 async def listen(
     address: str,
     services: Mapping[str, Handlers],
+    stream: LoneStream,
     is_ready: Callable[[], bool],
     message_max_bytes: int,
     certificate: Certificate | None = None,
 ) -> AsyncIterator[str]:
-    """Serve `services`, which are named in full, and yield the address that was bound."""
+    """Serve `services`, which are named in full, and yield the address that was bound.
+
+    `stream` is one of their methods, which our own callers reach without grpcio.
+    """
     server = grpc.aio.server(
         options=(
             ("grpc.max_receive_message_length", message_max_bytes),
@@ -53,22 +60,34 @@ async def listen(
         [*services, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     try:
-        if certificate is None:
-            port = server.add_insecure_port(address)
-        else:
-            port = server.add_secure_port(address, certificate.server_credentials())
-    except RuntimeError:
+        port = Port(address, stream, message_max_bytes, certificate)
+        behind = _bind_behind(server, address, certificate)
+    except (OSError, RuntimeError):
         raise FailedPrecondition(
             f"cannot listen on {address}: it is in use, or is not an address of this machine"
         ) from None
     reporter = asyncio.create_task(_report_health(health_service, ["", *services], is_ready))
     await server.start()
+    port.open(behind)
     try:
-        yield address if address.startswith("unix:") else f"{address.rpartition(':')[0]}:{port}"
+        yield port.address
     finally:
         reporter.cancel()
-        await server.stop(_STOP_GRACE_SECONDS)
+        await asyncio.gather(port.stop(_STOP_GRACE_SECONDS), server.stop(_STOP_GRACE_SECONDS))
+        await port.close()
         await calls.wait()
+        if address.startswith(UNIX):
+            Path(path_of(address)).unlink(missing_ok=True)
+
+
+def _bind_behind(server: grpc.aio.Server, address: str, certificate: Certificate | None) -> str:
+    """Give grpcio an address that nobody can reach who could not reach `address`."""
+    behind = f"{address}~" if address.startswith(UNIX) else f"{_LOOPBACK}:0"
+    if certificate is None:
+        port = server.add_insecure_port(behind)
+    else:
+        port = server.add_secure_port(behind, certificate.server_credentials())
+    return behind if address.startswith(UNIX) else f"{_LOOPBACK}:{port}"
 
 
 class _Calls(grpc.GenericRpcHandler):
@@ -106,50 +125,3 @@ def as_reportable(error: Exception) -> CairnGraphError:
         return error
     logger.error("a call failed unexpectedly", exc_info=error)
     return Internal(f"the server failed with {type(error).__name__}; its log has the cause")
-
-
-class Multiplexer:
-    """Runs the calls of one stream at once. They end when the stream does."""
-
-    def __init__(self) -> None:
-        self.outbox = Outbox()
-        self._running: dict[asyncio.Task[None], int] = {}
-        self._by_id: dict[int, asyncio.Task[None]] = {}
-
-    def start(self, call_id: int, work: Coroutine[Any, Any, None]) -> None:
-        task = self._by_id[call_id] = asyncio.create_task(work)
-        self._running[task] = call_id
-        task.add_done_callback(self._finished)
-
-    def cancel(self, call_id: int) -> None:
-        if task := self._by_id.get(call_id):
-            task.cancel()
-
-    async def serve(
-        self,
-        frames: AsyncIterator[Frame],
-        context: "grpc.aio.ServicerContext[Frame, bytes]",
-        receive: Callable[[Frame], None],
-    ) -> None:
-        writer = asyncio.create_task(self._write(context))
-        try:
-            async for frame in frames:
-                receive(frame)
-                # A caller that reads no replies gets no more of them made.
-                await self.outbox.wait_for_room()
-            if self._running:  # the caller has said all that it will, and still listens
-                await asyncio.wait(list(self._running))
-            self.outbox.close()
-            await writer
-        finally:
-            for task in (writer, *self._running):
-                task.cancel()
-
-    async def _write(self, context: "grpc.aio.ServicerContext[Any, bytes]") -> None:
-        try:
-            await self.outbox.drain(context.write)
-        except (grpc.aio.BaseError, grpc.RpcError):
-            logger.debug("a caller went away")  # gRPC cancels `serve` next
-
-    def _finished(self, task: asyncio.Task[None]) -> None:
-        self._by_id.pop(self._running.pop(task), None)

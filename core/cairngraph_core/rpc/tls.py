@@ -8,13 +8,14 @@ import contextlib
 import logging
 import ssl
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Final, NoReturn
 
 import grpc
 
+from cairngraph._transport.http2 import ALPN_MARK
 from cairngraph.errors import InvalidArgument
 
 logger = logging.getLogger(__name__)
@@ -36,6 +37,13 @@ class _Contents:
     authorities: bytes | None
 
 
+@dataclass(frozen=True, slots=True)
+class _Contexts:
+    http: ssl.SSLContext
+    callee: ssl.SSLContext
+    caller: ssl.SSLContext
+
+
 class Certificate:
     """A chain and its key. With `ca`, TLS is mutual, and only a cluster's members are let in.
 
@@ -47,7 +55,7 @@ class Certificate:
         self.chain, self.key, self.ca = chain, key, ca
         self._lock = threading.Lock()  # gRPC's own threads make the handshakes
         self._contents = self._read()
-        self._server_context = self._check()
+        self._contexts = self._check()
         self._complaint = ""
 
     @classmethod
@@ -68,25 +76,32 @@ class Certificate:
 
         return grpc.dynamic_ssl_server_credentials(configuration(), fetch, self.ca is not None)
 
-    def server_context(self) -> ssl.SSLContext:
-        """Return what to shake hands with now, for a server that is not gRPC's."""
+    def http_context(self) -> ssl.SSLContext:
+        """Return what to shake hands with now, on the HTTP port."""
         self._current()
-        return self._server_context
+        return self._contexts.http
 
-    def channel(self, address: str, options: Sequence[tuple[str, Any]]) -> grpc.aio.Channel:
-        """Return a channel that reaches `address` only if a member of the cluster is there."""
-        contents = self._current()
-        proof = grpc.ssl_channel_credentials(contents.authorities, contents.key, contents.chain)
-        name = ("grpc.ssl_target_name_override", MEMBER_NAME)
-        return grpc.aio.secure_channel(address, proof, [*options, name])
+    def callee_context(self) -> ssl.SSLContext:
+        """The same, for a lone stream that comes in."""
+        self._current()
+        return self._contexts.callee
+
+    def caller_context(self) -> ssl.SSLContext:
+        """The same, for a lone stream to another member, whose name must be `MEMBER_NAME`."""
+        self._current()
+        return self._contexts.caller
+
+    def admits(self, peer: Mapping[str, Any] | None) -> bool:
+        """Judge a caller's verified certificate, which the CA may have signed for another use."""
+        return self.ca is None or ("DNS", MEMBER_NAME) in (peer or {}).get("subjectAltName", ())
 
     def _current(self) -> _Contents:
         with self._lock:
             try:
                 if (contents := self._read()) != self._contents:
-                    context = self._check()
+                    contexts = self._check()
                     if contents == self._read():  # or what was checked is something newer
-                        self._contents, self._server_context = contents, context
+                        self._contents, self._contexts = contents, contexts
                         logger.info("Now using the new certificate in %s", self.chain)
                 self._complaint = ""
             except InvalidArgument as error:
@@ -102,22 +117,25 @@ class Certificate:
         except OSError as error:
             raise InvalidArgument(f"cannot read {error.filename}: {error.strerror}") from None
 
-    def _check(self) -> ssl.SSLContext:
+    def _check(self) -> _Contexts:
         """Find what is wrong with the files, of which gRPC would only say that it cannot bind."""
-        server = self._context(ssl.PROTOCOL_TLS_SERVER)
+        http, callee = (self._context(ssl.PROTOCOL_TLS_SERVER) for _ in range(2))
+        contexts = _Contexts(http, callee, self._context(ssl.PROTOCOL_TLS_CLIENT))
+        callee.set_alpn_protocols(["h2"])
+        contexts.caller.set_alpn_protocols(["h2", ALPN_MARK])
         _check_kind_of_key(self.chain)
         if self.ca is None:
-            return server
-        server.verify_mode = ssl.CERT_REQUIRED
+            return contexts
+        http.verify_mode = callee.verify_mode = ssl.CERT_REQUIRED
         try:
-            _shake_hands(self._context(ssl.PROTOCOL_TLS_CLIENT), server)
+            _shake_hands(contexts.caller, callee)
         except ssl.SSLError as error:
             reason = getattr(error, "verify_message", error.reason)
             raise InvalidArgument(
                 f"{self.chain} must be signed by {self.ca}, be in date, have the DNS name"
                 f" {MEMBER_NAME}, and be for both servers and clients: {reason}"
             ) from None
-        return server
+        return contexts
 
     def _context(self, protocol: ssl._SSLMethod) -> ssl.SSLContext:
         def refuse_passphrase() -> NoReturn:  # or OpenSSL would prompt for one

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from typing import Final
 
 from cairngraph.errors import FailedPrecondition, InvalidArgument
+from cairngraph_core.rpc.sockets import UNIX
+from cairngraph_core.rpc.sockets import split as split
 
 ANY_LOOPBACK_PORT: Final = "127.0.0.1:0"
 _LOOPBACK_OF_WILDCARD: Final = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -13,15 +15,7 @@ _ORIGIN: Final = re.compile(r"(http(s)?://(?:[a-z0-9._-]+|\[[0-9a-f:.]+\])(?::[0
 
 
 def is_unix(address: str) -> bool:
-    return address.startswith("unix:")
-
-
-def split(address: str) -> tuple[str, int]:
-    """Return the host, without brackets, and the port."""
-    host, _, port = address.rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
-        raise InvalidArgument(f"{address!r} is not an address: write HOST:PORT, as 127.0.0.1:7800")
-    return host.removeprefix("[").removesuffix("]"), int(port)
+    return address.startswith(UNIX)
 
 
 def join(host: str, port: int) -> str:

@@ -109,7 +109,7 @@ class HttpPort:
         if not (opening := await self._peek(accepted)):
             accepted.close()
             return
-        tls = self._tls.server_context() if self._tls and opening[:1] == _TLS_HANDSHAKE else None
+        tls = self._tls.http_context() if self._tls and opening[:1] == _TLS_HANDSHAKE else None
         if self._router is None or opening.startswith(_PROBES):
             await self._probe_connections.adopt(accepted, tls)
             return

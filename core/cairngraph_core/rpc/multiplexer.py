@@ -1,0 +1,77 @@
+"""The serving side of a stream that carries many calls."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import grpc
+
+from cairngraph_core.rpc.outbox import Outbox
+
+logger = logging.getLogger(__name__)
+
+Receive: TypeAlias = Callable[[bytes], None]  # takes a frame, and starts its calls
+
+
+class Multiplexer:
+    """Runs the calls of one stream at once. They end when the stream does."""
+
+    def __init__(self) -> None:
+        self.outbox = Outbox()
+        self._running: dict[asyncio.Task[None], int] = {}
+        self._by_id: dict[int, asyncio.Task[None]] = {}
+
+    def start(self, call_id: int, work: Coroutine[Any, Any, None]) -> None:
+        task = self._by_id[call_id] = asyncio.create_task(work)
+        self._running[task] = call_id
+        task.add_done_callback(self._finished)
+
+    def cancel(self, call_id: int) -> None:
+        if task := self._by_id.get(call_id):
+            task.cancel()
+
+    def cancel_all(self) -> None:
+        for task in self._running:
+            task.cancel()
+
+    async def serve(
+        self,
+        frames: AsyncIterator[bytes],
+        context: "grpc.aio.ServicerContext[bytes, bytes]",
+        receive: Receive,
+    ) -> None:
+        """Serve a stream that came through grpcio."""
+        writer = asyncio.create_task(self._write(context))
+        try:
+            async for frame in frames:
+                receive(frame)
+                # A caller that reads no replies gets no more of them made.
+                await self.outbox.wait_for_room()
+            if self._running:  # the caller has said all that it will, and still listens
+                await asyncio.wait(list(self._running))
+            self.outbox.close()
+            await writer
+        finally:
+            writer.cancel()
+            self.cancel_all()
+
+    async def _write(self, context: "grpc.aio.ServicerContext[bytes, bytes]") -> None:
+        try:
+            await self.outbox.drain(context.write)
+        except (grpc.aio.BaseError, grpc.RpcError):
+            logger.debug("a caller went away")  # gRPC cancels `serve` next
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        self._by_id.pop(self._running.pop(task), None)
+
+
+@dataclass(frozen=True, slots=True)
+class LoneStream:
+    """A multiplexed method, to which a caller gives a connection of its own."""
+
+    method: str  # as a path
+    # Takes the caller's metadata, and lasts as long as the stream. A `CairnGraphError` refuses it.
+    open: Callable[[Multiplexer, Mapping[str, str]], AbstractContextManager[Receive]]

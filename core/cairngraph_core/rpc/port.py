@@ -1,0 +1,242 @@
+"""A gRPC port: serves our own lone streams on the event loop, and relays all else to grpcio.
+
+grpcio passes each message through three threads, which costs more than answering a small call. The
+SDK and the members of a cluster open a connection with a mark, so theirs need not go that way. A
+mark that is missed costs only time, since grpcio serves the same stream.
+
+What is relayed is not decrypted here, and grpcio checks it as if it had come directly.
+"""
+
+import asyncio
+import logging
+import socket
+from collections import deque
+from contextlib import ExitStack, suppress
+from typing import Final, cast
+
+import grpc
+
+from cairngraph._transport.http2 import ALPN_MARK, OPENING, Callee, ProtocolError
+from cairngraph.errors import CairnGraphError
+from cairngraph_core.rpc import sockets
+from cairngraph_core.rpc.multiplexer import LoneStream, Multiplexer
+from cairngraph_core.rpc.pipe import Pipe
+from cairngraph_core.rpc.tls import Certificate
+from cairngraph_core.tasks import Tasks, gather
+
+logger = logging.getLogger(__name__)
+
+_OPENING_SECONDS: Final = 120  # for each of a caller's first bytes, its handshake and its headers
+_HELLO_MAX_BYTES: Final = 4096
+_KEEPALIVE_SECONDS: Final = 60
+_ACCEPT_PAUSE_SECONDS: Final = 0.1
+
+
+class Port:
+    def __init__(
+        self,
+        address: str,
+        stream: LoneStream,
+        message_max_bytes: int,
+        certificate: Certificate | None,
+    ) -> None:
+        """Raises `OSError` if it cannot listen. Callers wait until `open`."""
+        self._listeners = sockets.listeners(address)
+        self._stream = stream
+        self._message_max_bytes = message_max_bytes
+        self._certificate = certificate
+        self._accepting, self._connections = Tasks(_log_failure), Tasks(_log_failure)
+        self._served: dict[_Served, None] = {}
+        if not address.startswith(sockets.UNIX):
+            address = f"{address.rpartition(':')[0]}:{self._listeners[0].getsockname()[1]}"
+        self.address = address
+
+    def open(self, grpcio_address: str) -> None:
+        for listener in self._listeners:
+            self._accepting.spawn(self._accept(listener, grpcio_address))
+
+    async def stop(self, grace_seconds: float) -> None:
+        """Take no more callers, and give those that are here a moment to leave."""
+        await self._accepting.close()
+        for listener in self._listeners:
+            listener.close()
+        for served in self._served:
+            served.ask_to_leave()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._connections.wait(), grace_seconds)
+
+    async def close(self) -> None:
+        await self._connections.close()
+
+    async def _accept(self, listener: socket.socket, grpcio_address: str) -> None:
+        while True:
+            await _until_readable(listener)
+            try:
+                accepted, _ = listener.accept()
+            except BlockingIOError:
+                pass
+            except OSError:  # such as when the process is out of files
+                await asyncio.sleep(_ACCEPT_PAUSE_SECONDS)
+            else:
+                self._connections.spawn(self._direct(accepted, grpcio_address))
+
+    async def _direct(self, accepted: socket.socket, grpcio_address: str) -> None:
+        with accepted, suppress(OSError):  # of which TimeoutError is one
+            accepted.setblocking(False)
+            sockets.keep_alive(accepted, _KEEPALIVE_SECONDS)
+            await asyncio.wait_for(_until_readable(accepted), _OPENING_SECONDS)
+            first = accepted.recv(_HELLO_MAX_BYTES, socket.MSG_PEEK)
+            if ALPN_MARK.encode() in first if self._certificate else first.startswith(OPENING):
+                await self._serve(accepted)
+            elif first:
+                await _relay(accepted, grpcio_address)
+
+    async def _serve(self, accepted: socket.socket) -> None:
+        served = _Served(Callee(self._message_max_bytes), self._stream, self._certificate)
+        tls = self._certificate.callee_context() if self._certificate else None
+        await asyncio.get_running_loop().connect_accepted_socket(
+            lambda: served, _taken(accepted), ssl=tls
+        )
+        self._served[served] = None
+        try:
+            await served.run()
+        finally:
+            del self._served[served]
+
+
+class _Served(Pipe):
+    """A lone stream, from its headers to its end."""
+
+    def __init__(self, end: Callee, stream: LoneStream, certificate: Certificate | None) -> None:
+        super().__init__(end, self._refuse_early)
+        self._callee = end
+        self._stream = stream
+        self._certificate = certificate
+        self._calls = Multiplexer()
+        self._exits = ExitStack()
+        self._judged = asyncio.Event()
+        self._held: deque[bytearray] = deque()
+        self._is_holding = asyncio.Event()
+
+    async def run(self) -> None:
+        with self._exits:
+            self._exits.callback(self.abort)
+            self._exits.callback(self._calls.cancel_all)
+            await gather([self.wait_until_lost(), self._write(), self._release_held()])
+
+    def ask_to_leave(self) -> None:
+        self._callee.ask_to_leave()
+        self.flush()
+
+    async def _write(self) -> None:
+        await asyncio.wait_for(self._judged.wait(), _OPENING_SECONDS)
+        await self._calls.outbox.drain(self.write)
+
+    async def _release_held(self) -> None:
+        while True:
+            await self._is_holding.wait()
+            while self._held:
+                await self._calls.outbox.wait_for_room()
+                self.take([self._held.popleft()])
+            self._is_holding.clear()
+            self._callee.hold_back(False)
+            self.flush()
+
+    def _on_frames(self, frames: list[bytearray]) -> None:
+        if not self._judged.is_set() and self._callee.headers is not None:
+            self._judged.set()
+            if status := self._open(self._callee.headers):
+                self._callee.refuse(status.value[0])
+                self.flush()
+                self.transport.close()
+                return
+            self._callee.accept()
+        # A caller that reads no replies gets no more of them made.
+        if frames and (self._held or not self._calls.outbox.has_room):
+            self._held += frames
+            self._callee.hold_back(True)
+            self._is_holding.set()
+        else:
+            self.take(frames)
+
+    def _open(self, headers: dict[str, str]) -> grpc.StatusCode | None:
+        """Return the status of a refusal, if there is one. Its reason can be had from grpcio."""
+        peer = self.transport.get_extra_info("peercert")
+        if self._certificate and not self._certificate.admits(peer):
+            return grpc.StatusCode.UNAUTHENTICATED
+        if headers.get(":path") != self._stream.method:
+            return grpc.StatusCode.UNIMPLEMENTED
+        try:
+            self.receive = self._exits.enter_context(self._stream.open(self._calls, headers))
+        except CairnGraphError as error:
+            return error.status
+        return None
+
+    def _refuse_early(self, frame: bytes) -> None:
+        raise ProtocolError("it sent a message on no stream")
+
+
+class _Relayed(asyncio.Protocol):
+    """One of two connections, each of which is sent what the other receives."""
+
+    def __init__(self, other: "_Relayed | None" = None) -> None:
+        self.lost = asyncio.Event()
+        self._other = other
+        self._early = bytearray()  # what came before there was another
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        if other := self._other:
+            other._other = self
+            self.transport.write(bytes(other._early))
+            if other.lost.is_set():
+                self.transport.close()
+
+    def data_received(self, data: bytes) -> None:
+        if self._other is None:
+            self._early += data
+        elif not self._other.transport.is_closing():
+            self._other.transport.write(data)
+
+    def pause_writing(self) -> None:
+        if self._other:
+            self._other.transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        if self._other:
+            self._other.transport.resume_reading()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.lost.set()
+        if self._other:
+            self._other.transport.close()  # once it has sent what it holds
+
+
+async def _relay(accepted: socket.socket, grpcio_address: str) -> None:
+    inner = _Relayed()
+    outer = _Relayed(inner)
+    with ExitStack() as exits:
+        await sockets.connect(inner, grpcio_address)
+        exits.callback(inner.transport.abort)
+        await asyncio.get_running_loop().connect_accepted_socket(lambda: outer, _taken(accepted))
+        exits.callback(outer.transport.abort)
+        await inner.lost.wait()
+        await asyncio.wait_for(outer.lost.wait(), _KEEPALIVE_SECONDS)
+
+
+async def _until_readable(waiting: socket.socket) -> None:
+    loop, readable = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(waiting.fileno(), readable.set)
+    try:
+        await readable.wait()
+    finally:
+        loop.remove_reader(waiting.fileno())
+
+
+def _taken(accepted: socket.socket) -> socket.socket:
+    """Return the same connection for a transport to own, so that it is closed only once."""
+    return socket.socket(fileno=accepted.detach())
+
+
+def _log_failure(error: BaseException) -> None:
+    logger.error("a gRPC connection failed", exc_info=error)
