@@ -131,9 +131,9 @@ class QueryResult(list[Row]):
 
 def decode(columns: Sequence[str], parts: Sequence[QueryResponse]) -> QueryResult:
     rows = [
-        dict(zip(columns, map(_decode, row.cells), strict=False))
+        dict(zip(columns, map(_decode, row.cells[:]), strict=False))
         for part in parts
-        for row in part.rows
+        for row in part.rows[:]
     ]
     return QueryResult(columns, rows, parts[-1])
 
@@ -148,7 +148,7 @@ def _decode(cell: Cell) -> object:
     if kind == "node_value":
         return Node(content)
     if kind == "list_value":
-        return list(map(_decode, content.values))
+        return list(map(_decode, content.values[:]))
     if kind == "map_value":
         entries = content.entries
         return {key: _decode(entries[key]) for key in sorted(entries)}

@@ -291,7 +291,7 @@ def _plain(value: object) -> object:
 def _plain_array(array: "NDArray[Any]") -> object:
     if array.ndim > 1:
         raise InvalidArgument(f"an array must have one dimension, not the shape {array.shape}")
-    if array.ndim == 1 and array.size and array.dtype.name == "float32":
+    if array.ndim == 1 and array.size and array.dtype.char == "f":
         return Vector(array)
     if array.dtype.kind in "mM":  # tolist() would turn nanoseconds into plain integers
         return list(array) if array.ndim else array[()]

@@ -34,14 +34,15 @@ class GrpcFront:
 
     def _receive(self, calls: Multiplexer, encoded: bytes) -> None:
         frame = pb.ExchangeRequest.FromString(encoded)
-        for message in frame.messages:
+        for message in frame.messages[:]:
             self._service.link.send(message)
-        for call in frame.calls:
+        for call in frame.calls[:]:
             calls.start(call.id, self._answer(calls, call))
-        for call_id in frame.cancelled:
+        for call_id in frame.cancelled[:]:
             calls.cancel(call_id)
         if not encoded:
             calls.outbox.put(pb.ExchangeResponse())
 
     async def _answer(self, calls: Multiplexer, call: pb.Call) -> None:
-        calls.outbox.put(pb.ExchangeResponse(replies=[await self._service.answer(call)]))
+        reply = await self._service.answer(call)
+        calls.outbox.put_field(pb.ExchangeResponse.REPLIES_FIELD_NUMBER, reply)

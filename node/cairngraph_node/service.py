@@ -146,7 +146,7 @@ class NodeService:
     def _query(self, query: Callable[[View, Any], Awaitable[Message]]) -> Handler:
         async def handle(_: int, request: Any) -> Message:
             wanted: pb.View = request.view
-            shards = {number: self._find(number, Shard) for number in wanted.shards}
+            shards = {number: self._find(number, Shard) for number in wanted.shards[:]}
             view = await View.open(wanted.tenant, wanted.timestamp, shards, self._server.graphs)
             _refuse_if_restoring(*shards.values())
             return await query(view, request)

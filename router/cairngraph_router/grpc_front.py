@@ -107,17 +107,18 @@ class _Session:
 
     def receive(self, encoded: bytes) -> None:
         frame = pb.SessionRequest.FromString(encoded)
-        if not (frame.calls or frame.cancelled or frame.consumed):
+        calls, cancelled, consumed = frame.calls[:], frame.cancelled[:], frame.consumed[:]
+        if not (calls or cancelled or consumed):
             self.stream.outbox.put(pb.SessionResponse())
-        for call in frame.calls:
+        for call in calls:
             operation = OPERATIONS.get(call.WhichOneof("request") or "")
             if operation is None:
                 self._refuse(call, InvalidArgument("the call is empty, or newer than this router"))
             else:
                 self.stream.start(call.id, self._answer(operation, call))
-        for call_id in frame.cancelled:
+        for call_id in cancelled:
             self.stream.cancel(call_id)
-        for call_id in frame.consumed:
+        for call_id in consumed:
             if window := self._windows.get(call_id):
                 window.release()
 

@@ -15,6 +15,7 @@ from cairngraph_router.analytics.analyst import Analyst
 from cairngraph_router.answers.chats import Chats
 from cairngraph_router.changes.feed import Feeds
 from cairngraph_router.cypher.budget import Commons
+from cairngraph_router.deadlines import Deadlines
 from cairngraph_router.documents.chunks import Chunks
 from cairngraph_router.documents.keeper import Keeper
 from cairngraph_router.embedding.embedders import Embedders
@@ -46,6 +47,7 @@ class Router:
         self.feeds = Feeds(self.backend, self._tasks)
         self.latches = Latches()
         self.admission = Admission(host.clock)
+        self.deadlines = Deadlines()
         self.gate = Gate(Keyring(host.clock, self.backend, self._tasks), admin_key)
         self.rates = Rates(host.clock, self.backend, self._tasks)
         self.statements = Commons()

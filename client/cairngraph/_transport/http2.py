@@ -259,6 +259,8 @@ class Callee(End):
 
 def varint(number: int) -> bytes:
     """Encode `number` seven bits to a byte, lowest first, as both HPACK and protobuf do."""
+    if number < 0x80:
+        return number.to_bytes()
     encoded = bytearray()
     while number >= 0x80:
         encoded.append(number & 0x7F | 0x80)

@@ -193,7 +193,7 @@ class Session:
             if frame.stopping:
                 self.router.is_stopping = True
             with self._lock:
-                for reply in frame.replies:
+                for reply in frame.replies[:]:
                     self._on_reply(reply)
         if self._ready:
             self._pinged_at = None

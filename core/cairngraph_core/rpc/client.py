@@ -67,7 +67,7 @@ class GrpcLink:
         call_id = call.id = next(self._ids)
         future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         connection.waiting[call_id] = future
-        connection.outbox.put(ExchangeRequest(calls=[call]))
+        connection.outbox.put_field(ExchangeRequest.CALLS_FIELD_NUMBER, call)
         try:
             return await future
         finally:
@@ -78,7 +78,7 @@ class GrpcLink:
         connection = self._connect()
         if connection.outbox.size_bytes > _BACKLOG_MAX_BYTES:
             return False
-        connection.outbox.put(ExchangeRequest(messages=[message]))
+        connection.outbox.put_field(ExchangeRequest.MESSAGES_FIELD_NUMBER, message)
         return connection.established or not self._down
 
     def _connect(self) -> "_Connection":
@@ -154,7 +154,7 @@ class _Connection:
     def _receive(self, frame: bytes) -> None:
         self._answered.set()
         self._silent_pings = 0
-        for reply in ExchangeResponse.FromString(frame).replies:
+        for reply in ExchangeResponse.FromString(frame).replies[:]:
             if future := self.waiting.pop(reply.id, None):
                 settle(future, reply)
 

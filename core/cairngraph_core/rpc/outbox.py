@@ -7,6 +7,9 @@ from typing import Final
 
 from google.protobuf.message import Message
 
+from cairngraph._transport.http2 import varint
+
+_LENGTH_DELIMITED: Final = 2  # protobuf's wire type
 _FRAME_MAX_BYTES: Final = 1024 * 1024  # a larger item travels alone
 _ROOM_BYTES: Final = 4 * _FRAME_MAX_BYTES
 
@@ -23,7 +26,14 @@ class Outbox:
 
     def put(self, message: Message) -> None:
         """Queue a frame's worth of items. An empty message still causes a frame."""
-        item = message.SerializeToString()
+        self._add(message.SerializeToString())
+
+    def put_field(self, number: int, message: Message) -> None:
+        """As `put`, for a frame that has just `message` in a field, without copying it into one."""
+        encoded = message.SerializeToString()
+        self._add(varint(number << 3 | _LENGTH_DELIMITED) + varint(len(encoded)) + encoded)
+
+    def _add(self, item: bytes) -> None:
         self._items.append(item)
         self.size_bytes += len(item)
         self._filled.set()
@@ -52,6 +62,10 @@ class Outbox:
                 await self._filled.wait()
 
     def _take_frame(self) -> bytes:
+        if self.size_bytes <= _FRAME_MAX_BYTES:
+            frame, self.size_bytes = b"".join(self._items), 0
+            self._items.clear()
+            return frame
         items = [self._items.popleft()]
         size = len(items[0])
         while self._items and size + len(self._items[0]) <= _FRAME_MAX_BYTES:

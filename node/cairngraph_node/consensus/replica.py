@@ -304,6 +304,7 @@ class Replica:
         self._proposals, self._confirming, self._to_confirm, self._in_log = [], [], [], {}
 
     def _apply(self, entries: list[Entry]) -> None:
+        last_index = entries[-1][0]
         for index, _, kind, data in entries:
             batch, result = Batch(), None
             if kind != COMMAND:
@@ -311,7 +312,8 @@ class Replica:
             elif data:
                 result = self.machine.apply(data, batch)
             batch.puts.append(stored.applied_item(index))
-            self.store.write(batch.puts, batch.deletes)
+            write = self.store.write if index == last_index else self.store.stage
+            write(batch.puts, batch.deletes)
             self.applied = index
             self.unapplied.popleft()
             if future := self._in_log.pop(index, None):

@@ -51,7 +51,7 @@ async def search(view: View, request: SearchRequest) -> SearchResponse:
         found = [await _search_index(view, selector, index, some, k) for index in indexes]
         hits = merge(found, k * len(indexes))
         if spaces[0].metric == METRIC_COSINE:
-            hits = Hits(hits.labels, hits.scores.clip(-1, 1))
+            hits = Hits(hits.labels, np.minimum(np.maximum(hits.scores, -1), 1))
         _report(view, hits, k, response, repeats=len(indexes) > 1)
     return response
 

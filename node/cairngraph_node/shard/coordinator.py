@@ -52,15 +52,15 @@ class Coordinator:
         self._at_work: set[bytes] = set()
 
     async def commit(self, request: CommitRequest) -> Verdict:
-        shard = self._replica.group
-        command = ShardCommand()
-        command.commit.request.CopyFrom(request.request)
-        command.commit.outcome.CopyFrom(request.outcome)
-        if shard in request.parts:
-            command.commit.part.CopyFrom(request.parts[shard])
-        others = sorted(other for other in request.parts if other != shard)
-        if not others:
+        shard, parts, command = self._replica.group, request.parts, ShardCommand()
+        commit = command.commit
+        commit.request.CopyFrom(request.request)
+        commit.outcome.CopyFrom(request.outcome)
+        if has_own := shard in parts:
+            commit.part.CopyFrom(parts[shard])
+        if len(parts) == has_own:
             return await self._sequencer.commit(command)
+        others = sorted(other for other in parts if other != shard)
         self._replica.require_leadership()
         if earlier := self._state.outcome(request.request):
             return Verdict(outcome=earlier)

@@ -87,7 +87,7 @@ class Leases:
         return lease
 
     def find_objection(self, tenant: str, part: Part) -> LeaseLost | None:
-        for claim in part.fences:
+        for claim in part.fences[:]:
             if not self.held(tenant, claim, part.key_id, part.fenced_at):
                 return lease_lost(claim)
         return None

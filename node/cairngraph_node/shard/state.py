@@ -116,19 +116,20 @@ class ShardState:
 
     def _commit(self, command: CommitCommand, batch: Batch) -> Verdict:
         request, outcome, attempt_id = command.request, command.outcome, command.attempt_id
-        if earlier := self.outcome(request):
-            return Verdict(outcome=earlier)
+        key, timestamp = keys.outcome(request), outcome.timestamp
+        if (earlier := self._store.get(key)) is not None:
+            return Verdict(outcome=Outcome.FromString(earlier))
         if attempt_id and self.decision(attempt_id) is not None:
             return _conflict("the transaction was aborted while its coordinator changed")
         if not outcome.HasField("failure"):
-            if refusal := self._check(Footprint(request.tenant, command.part, self.versions)):
+            part = command.part
+            if refusal := self._check(Footprint(request.tenant, part, self.versions)):
                 return refusal
-            self._write(request, command.part, outcome.timestamp, batch)
+            self._write(request, part, timestamp, batch)
         if attempt_id:
-            self._decide(attempt_id, outcome.timestamp, batch)
-        key = keys.outcome(request)
+            self._decide(attempt_id, timestamp, batch)
         batch.puts.append((key, outcome.SerializeToString()))
-        batch.puts.append((keys.EXPIRIES + outcome.timestamp.to_bytes(8), key))
+        batch.puts.append((keys.EXPIRIES + timestamp.to_bytes(8), key))
         return Verdict(outcome=outcome)
 
     def _prepare(self, command: PrepareCommand, batch: Batch) -> Verdict:
@@ -160,14 +161,15 @@ class ShardState:
             return Verdict(refusal=self.restoration.refusal().to_detail())
         # Locks come first. What a prepared part will write may be acknowledged already, so the
         # committed state alone cannot say that an id is missing or taken.
-        if any(footprint.overlaps(other.locks) for other in self.prepared.values()):
+        others = self.prepared.values()
+        if others and any(footprint.overlaps(other.locks) for other in others):
             return _conflict("another transaction is committing a change to the same data")
         part, schema = footprint.part, self.schema(footprint.tenant)
         if part.schema_version < schema.version:
             return Verdict(later_schema=schema)
         if part.HasField("schema") and part.schema_version > schema.version:
             return _conflict("an earlier change of schema is still committing")
-        if any(_is_outrun(footprint, other.locks) for other in self.prepared.values()):
+        if others and any(_is_outrun(footprint, other.locks) for other in others):
             return _conflict("a uniqueness constraint is being created")
         objection = (
             self.leases.find_objection(footprint.tenant, part)
@@ -181,20 +183,21 @@ class ShardState:
         return any(held.tenant == tenant and node_id in held.written_nodes for held in locks)
 
     def _write(self, request: RequestKey, part: Part, timestamp: int, batch: Batch) -> None:
-        if part.HasField("schema"):  # first, so that the writes fill the indexes that they make
-            self.versions.graphs.to_write(request.tenant).adopt(part.schema)
-        unique_changes = list(entry_changes(request.tenant, part, self.versions))
-        self.versions.write(request, part, unique_changes, timestamp, batch)
+        tenant, changes_schema = request.tenant, part.HasField("schema")
+        if changes_schema:  # first, so that the writes fill the indexes that they make
+            self.versions.graphs.to_write(tenant).adopt(part.schema)
+        unique = list(entry_changes(tenant, part, self.versions)) if part.unique_entries else []
+        self.versions.write(request, part, unique, timestamp, batch)
         if part.HasField("erasure"):
-            self.erasures.begin(request.tenant, part.erasure, timestamp, batch)
+            self.erasures.begin(tenant, part.erasure, timestamp, batch)
         elif not part.HasField("marks"):  # as in a restored purge
-            self.retention.note_changes(request.tenant, part, unique_changes, timestamp, batch)
-        self.leases.end(request.tenant, part, batch)
-        self.news.announce(request.tenant, timestamp)
-        if part.HasField("schema"):
+            self.retention.note_changes(tenant, part, unique, timestamp, batch)
+        self.leases.end(tenant, part, batch)
+        self.news.announce(tenant, timestamp)
+        if changes_schema:
             value = part.schema.SerializeToString()
-            self._schemas[request.tenant] = Schema.FromString(value)  # a copy frees the part
-            batch.puts.append((keys.schema(request.tenant, timestamp), value))
+            self._schemas[tenant] = Schema.FromString(value)  # a copy frees the part
+            batch.puts.append((keys.schema(tenant, timestamp), value))
 
     def _decide(self, attempt_id: bytes, decision: int, batch: Batch) -> None:
         batch.puts.append((keys.DECISIONS + attempt_id, decision.to_bytes(8)))

@@ -10,7 +10,7 @@ from cairngraph_node.shard.versions import Versions
 
 
 def find_violation(tenant: str, part: Part, versions: Versions) -> CairnGraphError | None:
-    for entries in part.unique_entries:
+    for entries in part.unique_entries[:]:
         released = {(entry.id, entry.node_id) for entry in entries.released}
         claimed: dict[str, str] = {}
         for entry in entries.claimed:

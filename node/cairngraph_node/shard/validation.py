@@ -17,13 +17,13 @@ def find_objection(footprint: Footprint, versions: Versions) -> CairnGraphError 
     if footprint.part.snapshot and (conflict := _find_stale_read(footprint, versions, graph)):
         return conflict
     part = footprint.part
-    for node_id in part.present_nodes:
+    for node_id in part.present_nodes[:]:
         if not graph.nodes.exists(node_id):
             return NotFound(f"node {node_id!r} does not exist", entity_id=node_id)
-    for node_id in part.absent_nodes:
+    for node_id in part.absent_nodes[:]:
         if graph.nodes.exists(node_id):
             return AlreadyExists(f"node {node_id!r} already exists", entity_id=node_id)
-    for edge_id in part.absent_edges:
+    for edge_id in part.absent_edges[:]:
         if versions.read(keys.EDGE, footprint.tenant, edge_id)[1]:
             return AlreadyExists(f"edge {edge_id!r} already exists", entity_id=edge_id)
     return find_violation(footprint.tenant, part, versions)

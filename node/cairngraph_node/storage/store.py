@@ -36,6 +36,9 @@ class Store(Protocol):
 
     def write(self, puts: Iterable[Item], deletes: Sequence[bytes] = ()) -> None: ...
 
+    def stage(self, puts: Sequence[Item], deletes: Sequence[bytes]) -> None:
+        """As `write` to every reader, but cheaper. A `write` must follow before any await."""
+
     def flush(self) -> None:
         """Make earlier writes durable. It blocks, and may run beside other calls."""
 
@@ -74,6 +77,7 @@ class RocksStore:
         self._unlogged = rocksdict.WriteOptions()
         self._unlogged.disable_wal = True  # type: ignore[method-assign,assignment]
         self._cursor: rocksdict.RdictIter | None = None  # sees no later write, so each drops it
+        self._staged: dict[bytes, bytes | None] = {}  # None deletes
         try:
             _check_manifest(path)
             self._database = rocksdict.Rdict(str(path), options, {"default": options})
@@ -81,6 +85,8 @@ class RocksStore:
             raise self._fault("open", error) from error
 
     def get(self, key: bytes) -> bytes | None:
+        if key in self._staged:
+            return self._staged[key]
         try:
             value: bytes | None = self._database.get(key)
         except Exception as error:
@@ -88,6 +94,8 @@ class RocksStore:
         return value
 
     def floor(self, key: bytes) -> Item | None:
+        if self._staged:
+            self.write(())
         cursor = self._cursor
         if cursor is None:
             cursor = self._cursor = self._database.iter()
@@ -98,6 +106,8 @@ class RocksStore:
         return None
 
     def scan(self, start: bytes = b"", stop: bytes | None = None) -> Iterator[Item]:
+        if self._staged:
+            self.write(())
         options = rocksdict.ReadOptions()
         options.fill_cache(False)  # type: ignore[call-arg]
         cursor = self._database.iter(options)
@@ -115,6 +125,12 @@ class RocksStore:
 
     def write(self, puts: Iterable[Item], deletes: Sequence[bytes] = ()) -> None:
         batch = rocksdict.WriteBatch(raw_mode=True)
+        staged, self._staged = self._staged, {}
+        for key, latest in staged.items():
+            if latest is None:
+                batch.delete(key)
+            else:
+                batch.put(key, latest)
         for key in deletes:
             batch.delete(key)
         for key, value in puts:
@@ -124,6 +140,11 @@ class RocksStore:
             self._database.write(batch, self._unlogged)
         except Exception as error:
             raise self._fault("write", error) from error
+
+    def stage(self, puts: Sequence[Item], deletes: Sequence[bytes]) -> None:
+        for key in deletes:
+            self._staged[key] = None
+        self._staged.update(puts)
 
     def flush(self) -> None:
         try:

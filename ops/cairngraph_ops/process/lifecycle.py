@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
@@ -47,6 +48,8 @@ class Lifecycle:
         `while_ready` starts when the servers first are ready, and is cancelled before they stop.
         """
         gc.set_threshold(*_GC_THRESHOLDS)
+        # The loop would note every async generator, only to close those left when it exits.
+        sys.set_asyncgen_hooks(firstiter=None)
         async with servers as service:
             self._service = service
             # Until now a signal ended the process at once, which a long recovery cannot delay.

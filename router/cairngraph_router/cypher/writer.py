@@ -1,6 +1,6 @@
 """A statement's writes. Each goes to the transaction at once, and shows in the entity's handle."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Final
 
@@ -26,7 +26,7 @@ class Writer:
     """
 
     def __init__(self, graph: Graph, agent_metadata: Properties) -> None:
-        self.counts: Counter[str] = Counter()
+        self.counts: defaultdict[str, int] = defaultdict(int)
         self.changed_names: set[str] = set()
         self._graph = graph
         self._transaction = graph.transaction

@@ -1,5 +1,7 @@
 """API keys, and the settings of tenants."""
 
+from __future__ import annotations
+
 import math
 from typing import Final, TypeVar
 

@@ -1,5 +1,7 @@
 """Questions that a chat model answers from the graph."""
 
+from __future__ import annotations
+
 from functools import partial
 
 from cairngraph.errors import (

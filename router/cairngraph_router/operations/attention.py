@@ -1,5 +1,7 @@
 """Graph-grounded attention, the recording of inferences, and advice on settings."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncGenerator
 from contextlib import nullcontext
 

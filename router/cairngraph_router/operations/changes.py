@@ -1,5 +1,7 @@
 """Change streams, polls and named consumers."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import suppress

@@ -1,5 +1,7 @@
 """Claiming a node, and renewing, releasing and completing the claim."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from typing import Final
 

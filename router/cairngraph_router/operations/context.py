@@ -81,17 +81,16 @@ class Context:
         options = request.options
         metadata = check_agent_metadata(options.agent_metadata)
         request_id = options.request_id and check_name(options.request_id, "request_id")
-        self.doubt.unanswered += options.resend
-        options.resend = False  # so that every attempt hashes alike
+        if options.resend:
+            self.doubt.unanswered += 1
+            options.resend = False  # so that every attempt hashes alike
         payload = type(request).__name__.encode() + request.SerializeToString(deterministic=True)
         # With the key's id in it, no other key is given this request's answer.
         payload_hash = sha256(self.access.key_id.encode() + payload).digest()[:16]
         if options.transaction_id:
             return await self._write_inside(options, payload_hash, metadata, statement)
-        key = RequestKey(
-            tenant=self.tenant, request_id=request_id or self.router.host.random.randbytes(16).hex()
-        )
-        key.slot = slot_of(about or key.request_id)
+        own_id = request_id or self.router.host.random.randbytes(16).hex()
+        key = RequestKey(tenant=self.tenant, request_id=own_id, slot=slot_of(about or own_id))
         committing = Request(
             key, payload_hash, metadata, self.doubt, self.access, bool(request_id), is_timed=timed
         )

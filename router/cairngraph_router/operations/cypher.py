@@ -1,5 +1,7 @@
 """Cypher statements."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, closing, nullcontext
 

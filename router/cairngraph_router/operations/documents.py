@@ -4,6 +4,8 @@ Each call commits the documents, and then brings their chunks and their links in
 Those later steps look at the graph as it then is, so a call that is sent again finishes them.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial

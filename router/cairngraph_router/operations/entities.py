@@ -1,5 +1,7 @@
 """Create, read, update and delete, for nodes and edges."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import repeat
@@ -238,8 +240,8 @@ def _naming_the_row(ids: list[str], *ends: list[str]) -> Iterator[None]:
 
 def answer_with_node(response: NodeResponse, node: Version[NodeRecord]) -> Answer[NodeResponse]:
     def answer(timestamp: int) -> NodeResponse:
-        fill_node(response.node, node)
-        response.node.timestamp = timestamp
+        fill_node(message := response.node, node)
+        message.timestamp = timestamp
         return response
 
     return answer

@@ -1,5 +1,7 @@
 """Making vector and text indexes, and listing and dropping those of every kind."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress

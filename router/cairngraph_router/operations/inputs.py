@@ -64,7 +64,7 @@ def check_column(texts: Sequence[str], field: str, max_bytes: int) -> list[str]:
 
 
 def check_labels(labels: Sequence[str], whose: str = "a node") -> tuple[str, ...]:
-    distinct = dict.fromkeys(labels)
+    distinct = dict.fromkeys(labels[:])
     if len(distinct) > limits.LABELS_MAX:
         raise InvalidArgument(f"{whose} has at most {limits.LABELS_MAX} labels", field="labels")
     return tuple([check_name(label, "label") for label in distinct])

@@ -1,5 +1,7 @@
 """Defining journeys, and reading their definitions."""
 
+from __future__ import annotations
+
 from functools import partial
 
 from cairngraph.errors import InvalidArgument, PermissionDenied, VersionConflict

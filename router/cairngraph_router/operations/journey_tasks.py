@@ -1,5 +1,7 @@
 """Listing, assigning, claiming and resolving the tasks of human gates."""
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 

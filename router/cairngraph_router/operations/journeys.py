@@ -1,5 +1,7 @@
 """Starting, moving and reading instances of journeys."""
 
+from __future__ import annotations
+
 from hashlib import sha256
 
 from cairngraph.errors import AlreadyExists, FailedPrecondition, InvalidArgument, PermissionDenied

@@ -1,5 +1,7 @@
 """History, ledgers, contributions, agents' statistics and errors, retention and purge."""
 
+from __future__ import annotations
+
 import struct
 from typing import Any, Final
 

@@ -1,5 +1,7 @@
 """Embeddings, and a tenant's settings for retrieval."""
 
+from __future__ import annotations
+
 from typing import Any, Final
 
 from msgspec.structs import replace

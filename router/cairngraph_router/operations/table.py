@@ -143,10 +143,12 @@ class Operation:
         except CairnGraphError as refusal:
             meter.errors[type(refusal).__name__] += 1
             raise
-        visit = Visit(asyncio.timeout(None if self.is_endless else seconds))
+        visit = Visit(asyncio.Timeout(None))
         context: Context | None = None
         try:
             async with visit.deadline:
+                if not self.is_endless:
+                    router.deadlines.set(visit.deadline, seconds)
                 if not router.directory.formed.is_set():
                     await router.directory.formed.wait()
                 context = Context(router, *await router.gate.admit(credentials, visit))
@@ -167,6 +169,7 @@ class Operation:
             meter.errors[type(error).__name__] += 1
             raise error from None
         finally:
+            router.deadlines.forget(visit.deadline)
             visit.end()
             admission.leave(size)
             meter.observe(now_ns() - started_ns - take_stood_ns())

@@ -27,10 +27,10 @@ class Fanout:
         """
         replies: list[Reply] = []
         pending = list(shards)
-        backoff = Backoff(self._host.random, 0.01, 0.2)
+        backoff: Backoff | None = None
         while pending:
             plan = self._cover(pending, used)
-            answers = await gather(self._try(s, make_call(plan[s]), used) for s in plan)
+            answers = await gather([self._try(s, make_call(plan[s]), used) for s in plan])
             pending = []
             for server_id, answer in zip(plan, answers, strict=True):
                 if answer is None:
@@ -38,6 +38,7 @@ class Fanout:
                 else:
                     replies.append(answer)
             if pending:
+                backoff = backoff or Backoff(self._host.random, 0.01, 0.2)
                 await backoff.wait()
         return replies
 

@@ -1,5 +1,7 @@
 """One tenant's committed graph at one timestamp, wherever its shards are."""
 
+from __future__ import annotations
+
 import heapq
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable, Sequence
@@ -250,11 +252,14 @@ class Snapshot:
         self, run: PipelineRun, shards: list[int], *, start: bool, work: list[Work]
     ) -> pb.Call:
         call = pb.Call()
-        call.run_fragment.view.CopyFrom(self._view(shards))
-        own = call.run_fragment.fragment.pipeline
+        request = call.run_fragment
+        view, own = request.view, request.fragment.pipeline
+        view.tenant, view.timestamp = self._tenant, self.timestamp
+        view.shards.extend(shards)
         own.CopyFrom(run)
         own.start = start
-        own.work.extend(work)
+        if work:
+            own.work.extend(work)
         return call
 
     async def ask(

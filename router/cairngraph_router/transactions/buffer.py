@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from operator import attrgetter
 from typing import Final
 
@@ -43,8 +44,6 @@ class Buffer:
         self.edit_schema: Callable[[Schema], object] | None = None  # is given a copy to change
         self.backfill: Backfill = {}
         self.add_to_parts: Callable[[Callable[[int], Part], int], None] | None = None  # as `fill`
-        self.edges_by_source = Lookup(self.edges, attrgetter("source_id"))
-        self.edges_by_target = Lookup(self.edges, attrgetter("target_id"))
         self._nodes_by_value: dict[Path, Lookup[NodeRecord]] = {}
         self._reads = self._writes = self._bytes = self._scan_bytes = 0
 
@@ -52,6 +51,14 @@ class Buffer:
     def size_bytes(self) -> int:
         """About how much it holds."""
         return self._bytes + self._scan_bytes + _ENTRY_BYTES * (self._reads + self._writes)
+
+    @cached_property
+    def edges_by_source(self) -> Lookup[EdgeRecord]:
+        return Lookup(self.edges, attrgetter("source_id"))
+
+    @cached_property
+    def edges_by_target(self) -> Lookup[EdgeRecord]:
+        return Lookup(self.edges, attrgetter("target_id"))
 
     def nodes_by_value(self, path: Path) -> Lookup[NodeRecord]:
         """Return the lookup whose keys are the `index_key` of what nodes have at `path`."""
@@ -106,7 +113,7 @@ class Buffer:
 
     def next_schema(self, schema: Schema) -> Schema | None:
         """Return `schema` as the transaction changes it, or None if it does not."""
-        if self.checked_under - {schema.version}:
+        if not self.checked_under <= {schema.version}:
             records = [node.record for node in self.nodes.versions()]
             self.dimensions = check_vectors(schema, records, {})
         added = first_indexes(schema, self.dimensions) if self.dimensions else []
@@ -144,9 +151,9 @@ class Buffer:
             for shard in range(1, shard_count + 1):
                 part_of(shard).read_scans.extend(self.scans.values())
                 part_of(shard).read_edge_ranges.extend(counted)
-        if self.nodes:
+        if writes_nodes := bool(self.nodes):
             _fill(self.nodes, lambda shard: part_of(shard).nodes, _node_slots, shard_count)
-        if self.nodes or self.backfill:
+        if writes_nodes or self.backfill:
             fill_entries(schema, self.nodes, self.backfill, part_of, shard_count)
         if self.edges:
             _fill(self.edges, lambda shard: part_of(shard).edges, _edge_slots, shard_count)
@@ -168,24 +175,33 @@ def _fill(
     slots_of: Callable[[Version[R]], Iterable[int]],
     shard_count: int,
 ) -> None:
-    def spread(versions: dict[str, Version[R]]) -> Iterable[tuple[Writes, list[Version[R]]]]:
-        groups: dict[int, list[Version[R]]] = defaultdict(list)
-        if shard_count == 1 and versions:
-            groups[1] = list(versions.values())
-        else:
-            for version in versions.values():
-                for shard in {shard_of(slot, shard_count) for slot in slots_of(version)}:
-                    groups[shard].append(version)
-        return ((writes_of(shard), some) for shard, some in groups.items())
+    if changes.deleted:
+        for shard, some in _spread(changes.deleted, slots_of, shard_count).items():
+            writes_of(shard).deleted_ids.extend([version.id for version in some])
+    if changes.created:
+        for shard, some in _spread(changes.created, slots_of, shard_count).items():
+            writes = writes_of(shard)
+            writes.created_ids.extend([version.id for version in some])
+            writes.created_records.extend([version.encoded for version in some])
+    if changes.updated:
+        for shard, some in _spread(changes.updated, slots_of, shard_count).items():
+            writes = writes_of(shard)
+            writes.updated_ids.extend([version.id for version in some])
+            writes.updated_records.extend([version.encoded for version in some])
 
-    for writes, some in spread(changes.deleted):
-        writes.deleted_ids.extend([version.id for version in some])
-    for writes, some in spread(changes.created):
-        writes.created_ids.extend([version.id for version in some])
-        writes.created_records.extend([version.encoded for version in some])
-    for writes, some in spread(changes.updated):
-        writes.updated_ids.extend([version.id for version in some])
-        writes.updated_records.extend([version.encoded for version in some])
+
+def _spread(
+    versions: dict[str, Version[R]],
+    slots_of: Callable[[Version[R]], Iterable[int]],
+    shard_count: int,
+) -> dict[int, list[Version[R]]]:
+    if shard_count == 1:
+        return {1: list(versions.values())}
+    groups: dict[int, list[Version[R]]] = defaultdict(list)
+    for version in versions.values():
+        for shard in {shard_of(slot, shard_count) for slot in slots_of(version)}:
+            groups[shard].append(version)
+    return groups
 
 
 def _too_large(rule: str) -> ResourceExhausted:

@@ -5,6 +5,8 @@ success is answered again by running its statement again, on the graph as it was
 with the same ids. A failure is recorded only if an attempt is unaccounted for, to shut it out.
 """
 
+from __future__ import annotations
+
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
@@ -57,6 +59,21 @@ class Request:
     is_timed: bool = False  # its statement judges deadlines, so its time is its snapshot's
 
 
+class _Parts:
+    """Gives a shard's part, and keeps it at hand: protobuf wraps a field anew at each look."""
+
+    __slots__ = ("_make", "made")
+
+    def __init__(self, make: Callable[[int], Part]) -> None:
+        self._make = make
+        self.made: dict[int, Part] = {}
+
+    def __call__(self, shard: int) -> Part:
+        if shard not in self.made:
+            self.made[shard] = self._make(shard)
+        return self.made[shard]
+
+
 class Committer:
     def __init__(self, host: Host, backend: Backend) -> None:
         self._random = host.random
@@ -67,7 +84,7 @@ class Committer:
 
     async def run(self, request: Request, statement: Statement[T]) -> T:
         """Commit `statement` by itself, running it again for as long as it conflicts."""
-        backoff = Backoff(self._random, 0.002, 0.25)
+        backoff: Backoff | None = None
         while True:
             # The time is part of the seed, so that a statement that is run again sees the same.
             timestamp = await self._backend.timestamps.take() if request.is_timed else 0
@@ -93,6 +110,7 @@ class Committer:
                 outcome = await self.fail(request, redact(request.access, refusal))
                 break
             _CONFLICTS.value += 1
+            backoff = backoff or Backoff(self._random, 0.002, 0.25)
             await backoff.wait()
         replay = self._begin(request, outcome.id_seed, outcome.timestamp - 1)
         try:
@@ -197,30 +215,33 @@ class Committer:
         shard_count, buffer = self._directory.shard_count, transaction.buffer
         while True:
             schema = transaction.schema
-            call = Call(group=self._home(request))
-            call.commit.request.CopyFrom(request.key)
-            call.commit.outcome.payload_hash = request.payload_hash
-            call.commit.outcome.id_seed = transaction.ids.seed
-            part_of: Callable[[int], Part] = call.commit.parts.get_or_create
-            part_of(call.group)
+            call = Call(group=(home := self._home(request)))
+            commit = call.commit
+            commit.request.CopyFrom(request.key)
+            outcome, parts = commit.outcome, commit.parts
+            outcome.payload_hash, outcome.id_seed = request.payload_hash, transaction.ids.seed
+            part_of = _Parts(parts.get_or_create)
+            part_of(home)
             buffer.fill(part_of, shard_count, schema)
             if next_schema := buffer.next_schema(schema):
                 for shard in range(1, shard_count + 1):
                     part_of(shard).schema.CopyFrom(next_schema)
             metadata = encode(request.agent_metadata) if request.agent_metadata else b""
-            fill_deleters(buffer, metadata, part_of, shard_count)
+            if buffer.nodes.deleters or buffer.edges.deleters:
+                fill_deleters(buffer, metadata, part_of, shard_count)
             fenced_at = await self._backend.timestamps.take() if buffer.fences else 0
-            for part in map(part_of, call.commit.parts):
+            for part in part_of.made.values():
                 part.fenced_at = fenced_at
                 part.snapshot = transaction.timestamp
                 part.schema_version = schema.version
                 part.agent_metadata = metadata
                 part.key_id = request.access.key_id
             verdict = (await self._directory.call_leader(call, request.doubt)).commit
-            if verdict.refusal.kind == ConstraintViolation.kind:
-                complete_violation(verdict.refusal, schema, buffer.nodes, buffer.backfill)
             if verdict.HasField("outcome"):
                 self.on_commit(transaction)
+                return verdict
+            if verdict.refusal.kind == ConstraintViolation.kind:
+                complete_violation(verdict.refusal, schema, buffer.nodes, buffer.backfill)
             if not verdict.HasField("later_schema"):
                 return verdict
             self._backend.learn(transaction.tenant, verdict.later_schema)

@@ -26,5 +26,5 @@ async def run_fragment(view: View, request: RunFragmentRequest) -> FragmentResul
             await run_pipeline(view, fragment.pipeline, result.pipeline)
         case _:
             raise Unavailable("this server is older than its caller, and lacks the fragment")
-    result.shards.extend(request.view.shards)
+    result.shards.extend(view.shards)
     return result

@@ -82,7 +82,7 @@ class _Run:
         self._counts_rows = request.count_rows
         if request.start:
             self._context.pending.append(Task(0, Table(1, {})))
-        for work in reversed(request.work):
+        for work in reversed(request.work[:]):
             table = Table.from_wire(p.decode_rows(work.rows))
             self._context.pending.append(Task(work.step, table, work.cursor, work.shard))
 

@@ -99,6 +99,8 @@ class MemoryStore:
                 insort(self._keys, key)
             self._values[key] = value
 
+    stage = write
+
     def flush(self) -> None:
         self._require_open()
         self._mount.step()

@@ -55,7 +55,7 @@ class _Pushed(Stage):
         async with aclosing(self._pages(await transaction.snapshot(), constants)) as pages:
             async for page in pages:
                 self._note(page)
-                for batch in map(pipe.decode_batch, page.batches):
+                for batch in map(pipe.decode_batch, page.batches[:]):
                     if groups is not None:
                         await groups.merge(batch)
                         continue
