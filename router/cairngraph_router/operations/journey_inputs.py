@@ -59,7 +59,7 @@ def instance_id_of(request: InstanceRequest) -> str:
     return check_id(request.instance_id, "instance_id")
 
 
-def check_state(message: MessageMap[str, value_pb2.Value], field: str) -> Properties:
+def check_state(message: "MessageMap[str, value_pb2.Value]", field: str) -> Properties:
     return check_size(check_patch(message), field, JOURNEY_STATE_MAX_BYTES)
 
 
