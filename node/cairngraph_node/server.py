@@ -18,6 +18,7 @@ from cairngraph.internal.v1.node_service_pb2 import (
     DescribeResponse,
     RaftMessage,
     ReplicaStatus,
+    Witness,
 )
 from cairngraph.internal.v1.state_pb2 import Genesis, Placement
 from cairngraph_core.cluster.directory import Directory
@@ -93,7 +94,7 @@ class Server:
         self._tasks = Tasks(self.fail)
         self._log = Log(host, files, options.log_max_bytes // _SEGMENTS_IN_LOG)
         self._log_writer = Tasks(self.fail)
-        self._timestamps = Timestamps(self.directory, self._tasks)
+        self._timestamps = Timestamps(self.directory, self._tasks, self._meta_witness)
         around = Surroundings(
             host,
             self._log,
@@ -263,6 +264,10 @@ class Server:
             except BaseException as error:  # a panic in raft-rs is not an Exception
                 self.fail(error)
         return True
+
+    def _meta_witness(self) -> Witness | None:
+        replica = self.replicas.get(META_GROUP)
+        return replica.witness() if replica else None
 
     def fail(self, error: BaseException) -> None:
         """Stop serving. After a fault, nothing in memory can be trusted to match the disk."""

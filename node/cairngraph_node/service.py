@@ -183,7 +183,8 @@ class NodeService:
     async def _take_timestamps(
         self, group: int, request: pb.TakeTimestampsRequest
     ) -> pb.TakeTimestampsResponse:
-        first = await self._find(group, Meta).oracle.take(request.count, request.after)
+        oracle = self._find(group, Meta).oracle
+        first = await oracle.take(request.count, request.after, request.witness)
         return pb.TakeTimestampsResponse(first=first)
 
     async def _change_placement(self, group: int, request: pb.ChangePlacementRequest) -> Placement:
@@ -204,7 +205,8 @@ class NodeService:
         return pb.InquireResponse(timestamp=decision)
 
     async def _barrier(self, group: int, request: pb.BarrierRequest) -> pb.BarrierResponse:
-        return pb.BarrierResponse(index=await self._find(group, Shard).sequencer.barrier())
+        sequencer = self._find(group, Shard).sequencer
+        return pb.BarrierResponse(index=await sequencer.barrier(request.witness))
 
     async def _get_latest(self, group: int, request: pb.GetLatestRequest) -> pb.Version:
         shard, kind = self._find(group, Shard), scans.key_kind(request.kind)

@@ -1,9 +1,10 @@
 """Takes timestamps from the meta group's leader, many callers to a call."""
 
 import asyncio
+from collections.abc import Callable
 
 from cairngraph.errors import CairnGraphError
-from cairngraph.internal.v1.node_service_pb2 import Call, TakeTimestampsRequest
+from cairngraph.internal.v1.node_service_pb2 import Call, Witness
 from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.model.slots import META_GROUP
 from cairngraph_core.tasks import Tasks, settle
@@ -15,7 +16,13 @@ class Timestamps:
     So a caller joins only a call that has yet to be sent, and nothing is ever kept for later.
     """
 
-    def __init__(self, directory: Directory, tasks: Tasks) -> None:
+    def __init__(
+        self,
+        directory: Directory,
+        tasks: Tasks,
+        witness: Callable[[], Witness | None] = lambda: None,
+    ) -> None:
+        self._witness = witness
         self._directory = directory
         self._tasks = tasks
         self._busy = False
@@ -35,7 +42,10 @@ class Timestamps:
         return await self._call(count)
 
     async def _call(self, count: int) -> int:
-        call = Call(group=META_GROUP, take_timestamps=TakeTimestampsRequest(count=count))
+        call = Call(group=META_GROUP)
+        call.take_timestamps.count = count
+        if witness := self._witness():
+            call.take_timestamps.witness.CopyFrom(witness)
         try:
             return (await self._directory.call_leader(call)).take_timestamps.first
         finally:

@@ -10,7 +10,7 @@ from typing import Any, Final
 from prometheus_client import Counter
 
 from cairngraph.errors import OutcomeUnknown, Unavailable
-from cairngraph.internal.v1.node_service_pb2 import RaftMessage
+from cairngraph.internal.v1.node_service_pb2 import RaftMessage, Witness
 from cairngraph.internal.v1.state_pb2 import Membership
 from cairngraph_core.cluster.directory import Directory
 from cairngraph_core.cluster.link import NotLeader
@@ -145,7 +145,11 @@ class Replica:
         self._append_proposals()
         return self.engine.last_index()
 
-    async def confirm(self, *, with_proposals: bool = False) -> int:
+    def witness(self) -> Witness | None:
+        """Return what lets the leader `confirm` itself for a request that has already begun."""
+        return None if self.closed else Witness(replica_id=self.id, term=self.engine.role()[0])
+
+    async def confirm(self, witness: Witness | None = None, *, with_proposals: bool = False) -> int:
         """Prove that this replica led after the call began, and apply all committed before it.
 
         Returns the index applied. `with_proposals` also waits for all that was proposed.
@@ -154,7 +158,7 @@ class Replica:
             self._append_proposals()
         term = self.require_leadership()
         index = self.engine.last_index() if with_proposals else self.engine.hard_state()[2]
-        if not self._alone:
+        if not (self._alone or (witness and self._is_majority_with(witness))):
             self._to_confirm.append(future := asyncio.get_running_loop().create_future())
             self.schedule()
             await future
@@ -338,6 +342,15 @@ class Replica:
         )
         self._alone = self._is_only_voter()
         batch.puts.append(stored.membership_item(self.membership))
+
+    def _is_majority_with(self, witness: Witness) -> bool:
+        """If so, no later term had a leader when the witness spoke: it would have needed a vote."""
+        members, both = self.membership, {self.id, witness.replica_id}
+        return (
+            witness.term == self.leading_term == self.engine.role()[0]
+            and not members.voters_outgoing
+            and 2 * len(both.intersection(voters := members.voters[:])) > len(voters)
+        )
 
     def _is_only_voter(self) -> bool:
         return {*self.membership.voters, *self.membership.voters_outgoing} == {self.id}

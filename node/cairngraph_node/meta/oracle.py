@@ -4,6 +4,7 @@ import asyncio
 from typing import Any, Final
 
 from cairngraph.internal.v1.log_pb2 import MetaCommand
+from cairngraph.internal.v1.node_service_pb2 import Witness
 from cairngraph_core.host import Clock
 from cairngraph_node.consensus.replica import Replica
 from cairngraph_node.meta.state import MetaState
@@ -24,9 +25,9 @@ class Oracle:
         self._last_monotonic_ns = 0
         self._reserving: asyncio.Future[Any] | None = None
 
-    async def take(self, count: int, after: int = 0) -> int:
+    async def take(self, count: int, after: int, witness: Witness) -> int:
         """Return the first of `count` consecutive timestamps, which are all later than `after`."""
-        await self._replica.confirm()  # or a later leader may have given out later ones already
+        await self._replica.confirm(witness)  # or a later leader may have given out later ones
         while True:
             if (term := self._replica.require_leadership()) != self._term:
                 self._term, self._last = term, self._state.reserved_through

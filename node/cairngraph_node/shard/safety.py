@@ -38,7 +38,8 @@ class SafeTime:
         async with self._one_barrier:
             if timestamp > self._through:
                 covered = self._wanted  # one barrier serves all who are waiting when it leaves
-                call = Call(group=self._replica.group, barrier=BarrierRequest())
+                barrier = BarrierRequest(witness=self._replica.witness())
+                call = Call(group=self._replica.group, barrier=barrier)
                 await self._replica.reach((await self._directory.call_leader(call)).barrier.index)
                 await self.wait_for(self._state.prepared.values())
                 self._through = covered

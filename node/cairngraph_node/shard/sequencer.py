@@ -8,7 +8,7 @@ from typing import Final
 
 from cairngraph.errors import CairnGraphError, Unavailable
 from cairngraph.internal.v1.log_pb2 import PrepareCommand, ResolveCommand, ShardCommand
-from cairngraph.internal.v1.node_service_pb2 import Verdict
+from cairngraph.internal.v1.node_service_pb2 import Verdict, Witness
 from cairngraph_core.cluster.link import NotLeader
 from cairngraph_core.cluster.timestamps import Timestamps
 from cairngraph_core.tasks import settle
@@ -89,10 +89,10 @@ class Sequencer:
             return True
         return any(entity_id in each.written_ids for each in self._proposed)
 
-    async def barrier(self) -> int:
+    async def barrier(self, witness: Witness | None = None) -> int:
         """Return an index that covers every commit whose timestamp was given before this call."""
         await self._let_earlier_commits_pass()
-        return await self._replica.confirm(with_proposals=True)
+        return await self._replica.confirm(witness, with_proposals=True)
 
     async def prepare(self, command: PrepareCommand) -> Verdict:
         """A refusal tells the caller what exists, so like a read it follows earlier commits."""

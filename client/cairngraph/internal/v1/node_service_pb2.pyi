@@ -686,23 +686,53 @@ class SendSnapshotResponse(_message.Message):
 Global___SendSnapshotResponse: _TypeAlias = SendSnapshotResponse  # noqa: Y015
 
 @_typing.final
+class Witness(_message.Message):
+    """The caller's own replica of the group, as it was at some time after the caller's request began.
+    That proves as much as its answer to a heartbeat would, and so may spare the leader a round.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPLICA_ID_FIELD_NUMBER: _builtins.int
+    TERM_FIELD_NUMBER: _builtins.int
+    replica_id: _builtins.int
+    term: _builtins.int
+    def __init__(
+        self,
+        *,
+        replica_id: _builtins.int = ...,
+        term: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["replica_id", b"replica_id", "term", b"term"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Witness: _TypeAlias = Witness  # noqa: Y015
+
+@_typing.final
 class TakeTimestampsRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     COUNT_FIELD_NUMBER: _builtins.int
     AFTER_FIELD_NUMBER: _builtins.int
+    WITNESS_FIELD_NUMBER: _builtins.int
     count: _builtins.int
     after: _builtins.int
     """They, and so all that follow, must be later than this."""
+    @_builtins.property
+    def witness(self) -> Global___Witness: ...
     def __init__(
         self,
         *,
         count: _builtins.int = ...,
         after: _builtins.int = ...,
+        witness: Global___Witness | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["witness", b"witness"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "count", b"count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["after", b"after", "count", b"count", "witness", b"witness"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -920,12 +950,17 @@ Global___InquireResponse: _TypeAlias = InquireResponse  # noqa: Y015
 class BarrierRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    WITNESS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def witness(self) -> Global___Witness: ...
     def __init__(
         self,
+        *,
+        witness: Global___Witness | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["witness", b"witness"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["witness", b"witness"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
