@@ -148,7 +148,7 @@ def _decode(cell: Cell) -> object:
     if kind == "node_value":
         return Node(content)
     if kind == "list_value":
-        return list(map(_decode, content.values[:]))
+        return [item.string_value or _decode(item) for item in content.values[:]]
     if kind == "map_value":
         entries = content.entries
         return {key: _decode(entries[key]) for key in sorted(entries)}

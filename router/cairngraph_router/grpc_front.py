@@ -152,7 +152,7 @@ class _Session:
     def _reply(self, **fields: Any) -> None:
         frame = pb.SessionResponse()
         frame.replies.add(**fields)
-        self.stream.outbox.put(frame)
+        self.stream.outbox.put(frame, is_alone=self.stream.has_one_call)
 
 
 def _metadata_of(rpc: _Rpc) -> dict[str, str]:

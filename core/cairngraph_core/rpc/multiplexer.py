@@ -24,6 +24,10 @@ class Multiplexer:
         self._running: dict[asyncio.Task[None], int] = {}
         self._by_id: dict[int, asyncio.Task[None]] = {}
 
+    @property
+    def has_one_call(self) -> bool:
+        return len(self._running) == 1
+
     def start(self, call_id: int, work: Coroutine[Any, Any, None]) -> None:
         task = self._by_id[call_id] = asyncio.create_task(work)
         self._running[task] = call_id

@@ -23,17 +23,26 @@ class Outbox:
         self._filled = asyncio.Event()
         self._drained = asyncio.Event()
         self._closing = False
+        # Writes a frame and returns True, if its stream can do that without waiting.
+        self.try_write: Callable[[bytes], bool] = lambda _: False
 
-    def put(self, message: Message) -> None:
-        """Queue a frame's worth of items. An empty message still causes a frame."""
-        self._add(message.SerializeToString())
+    def put(self, message: Message, *, is_alone: bool = False) -> None:
+        """Queue a frame's worth of items. An empty message still causes a frame.
 
-    def put_field(self, number: int, message: Message) -> None:
+        What `is_alone` expects nothing else to share its frame, and so need not wait for that.
+        """
+        self._add(message.SerializeToString(), is_alone)
+
+    def put_field(self, number: int, message: Message, *, is_alone: bool = False) -> None:
         """As `put`, for a frame that has just `message` in a field, without copying it into one."""
         encoded = message.SerializeToString()
-        self._add(varint(number << 3 | _LENGTH_DELIMITED) + varint(len(encoded)) + encoded)
+        self._add(
+            varint(number << 3 | _LENGTH_DELIMITED) + varint(len(encoded)) + encoded, is_alone
+        )
 
-    def _add(self, item: bytes) -> None:
+    def _add(self, item: bytes, is_alone: bool) -> None:
+        if is_alone and not self._items and self.try_write(item):
+            return
         self._items.append(item)
         self.size_bytes += len(item)
         self._filled.set()

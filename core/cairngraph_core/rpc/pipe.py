@@ -30,6 +30,13 @@ class Pipe(asyncio.Protocol):
             self._has_room.clear()
             await self._has_room.wait()
 
+    def try_write(self, frame: bytes) -> bool:
+        if self._is_congested or self._end.blocked:
+            return False
+        self._end.send(frame)
+        self.flush()
+        return True
+
     def flush(self) -> None:
         output = self._end.output
         if output and not self.transport.is_closing():

@@ -113,6 +113,7 @@ class _Served(Pipe):
         self._stream = stream
         self._certificate = certificate
         self._calls = Multiplexer()
+        self._calls.outbox.try_write = self.try_write
         self._exits = ExitStack()
         self._judged = asyncio.Event()
         self._held: deque[bytearray] = deque()

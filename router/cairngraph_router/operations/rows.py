@@ -72,8 +72,13 @@ class Parts:
         if type(container) is list:
             cell.list_value.SetInParent()
             add = cell.list_value.values.add
-            for item in container:
-                room = self._fill(add(), item, room, depth)
+            if set(map(type, container)) == {str} and all(map(str.isascii, container)):  # as ids
+                room = _spend(room, sum(map(len, container)) + _CELL_BYTES * len(container))
+                for text in container:
+                    add().string_value = text
+            else:
+                for item in container:
+                    room = self._fill(add(), item, room, depth)
         else:
             cell.map_value.SetInParent()
             entries = cell.map_value.entries

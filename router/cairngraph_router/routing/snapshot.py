@@ -359,9 +359,10 @@ class Snapshot:
 
         answers = []
         for reply in await self._fanout.read(self._shards, make_call, self._servers_used):
-            self.may_have_chunks |= reply.search.may_have_chunks
-            hits = zip(reply.search.ids, reply.search.scores, strict=True)
-            answers.append([list(islice(hits, count)) for count in reply.search.counts])
+            found = reply.search
+            self.may_have_chunks |= found.may_have_chunks
+            hits = zip(found.ids[:], found.scores[:], strict=True)
+            answers.append([list(islice(hits, count)) for count in found.counts[:]])
         if len(answers) == 1:
             return answers[0]
         return [merge_rankings(rankings, k) for rankings in zip(*answers, strict=True)]

@@ -39,7 +39,7 @@ def test_an_acknowledgement_before_the_sync_is_caught(monkeypatch, servers):
 
 
 def test_a_read_from_a_deposed_leader_is_caught(monkeypatch):
-    async def confirm_without_a_quorum(replica, **_):
+    async def confirm_without_a_quorum(replica, *_, **__):
         replica.require_leadership()
         return replica.applied
 

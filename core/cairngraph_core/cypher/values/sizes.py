@@ -46,7 +46,7 @@ def size_of(values: Sequence[Value], most: int, *, shared: bool = False) -> int:
     for _ in range(QUERY_VALUE_MAX_DEPTH + 2):
         classes = set(map(type, level))
         if not classes.isdisjoint(_TEXTS):
-            texts = [each for each in level if type(each) in _TEXTS]
+            texts = level if classes <= _TEXTS else [x for x in level if type(x) in _TEXTS]
             size += sum(map(len, _distinct(texts) if shared else texts))
         if Vector in classes:
             size += sum([len(each.float32_le) for each in level if type(each) is Vector])

@@ -105,6 +105,9 @@ def _reduce(aggregation: Aggregation, table: Table, groups: _Groups, graph: Grap
             return Partial([[total, size] for total, size in zip(totals, sizes, strict=True)])
     elif reduction is Reduction.DISTINCT and isinstance(column, Values) and not is_numeric(column):
         items = column.tolist()
+        if count == 1:
+            values = list(dict(zip(_keys_of(items), items, strict=True)).values())
+            return Partial(groups=[0] * len(values), values=values)
         distinct = dict(zip(zip(codes.tolist(), _keys_of(items), strict=True), items, strict=True))
         return Partial(groups=[code for code, _ in distinct], values=list(distinct.values()))
     elif reduction is not Reduction.NONE:

@@ -1,7 +1,8 @@
 """Puts together the partial aggregates of all the batches."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import chain, count
+from itertools import chain, count, filterfalse
 from typing import Final
 
 from cairngraph.errors import CairnGraphError
@@ -73,36 +74,43 @@ class _Totals:
         self._merger = merger
         self._function = function
         self._accumulators: list[functions.Accumulator] = []
-        self._seen: set[tuple[int, Hashable]] = set()
+        self._seen: defaultdict[int, set[Hashable]] = defaultdict(set)  # by group
 
     def grow(self, groups: int) -> None:
         self._accumulators += [self._function.start() for _ in range(groups)]
 
     async def merge(self, numbers: list[int], partial: pipe.Partial) -> None:
         run, accumulators = self._stage.run, self._accumulators
+        is_distinct = self._merger.call.distinct
         for number, state in zip(numbers, partial.states, strict=False):
             accumulators[number].merge(state)
         for start in range(0, len(partial.values), BATCH_ROWS):
             some = slice(start, start + BATCH_ROWS)
-            groups = list(map(numbers.__getitem__, partial.groups[some]))
             values = values_of(partial.values[some], self._merger.kind, run.graph)
-            if self._merger.call.distinct:
-                entries = self._unseen(groups, values)
-            else:
-                entries = list(zip(groups, values, strict=True))
-            if self._merger.call.distinct or self._function.keeps_values:
-                self._stage.hold(size_of([value for _, value in entries], run.memory.limit))
-            for number, value in entries:
-                accumulators[number].add(value)
+            has_own_keys = _OWN_KEYS.issuperset(map(type, values))
+            added: list[Value] = []
+            for group, own in _by_group(partial.groups[some], values).items():
+                number = numbers[group]
+                fresh = self._unseen(number, own, has_own_keys) if is_distinct else own
+                add = accumulators[number].add
+                for value in fresh:
+                    add(value)
+                added += fresh
+            if is_distinct or self._function.keeps_values:
+                entries_bytes = _ENTRY_BYTES * len(added) if is_distinct else 0
+                self._stage.hold(size_of(added, run.memory.limit) + entries_bytes)
             if run.pacer.is_due():
                 await run.pacer.pause()
 
-    def _unseen(self, numbers: list[int], values: list[Value]) -> list[tuple[int, Value]]:
-        keys = values if _OWN_KEYS.issuperset(map(type, values)) else map(grouping_key, values)
-        entries = dict(zip(zip(numbers, keys, strict=True), values, strict=True))
-        fresh = [(key[0], value) for key, value in entries.items() if key not in self._seen]
-        self._seen.update(entries)
-        self._stage.hold(_ENTRY_BYTES * len(fresh))
+    def _unseen(self, number: int, values: list[Value], are_keys: bool) -> list[Value]:
+        seen = self._seen[number]
+        if are_keys:
+            fresh = list(filterfalse(seen.__contains__, dict.fromkeys(values)))
+            seen.update(fresh)
+            return fresh
+        by_key = dict(zip(map(grouping_key, values), values, strict=True))
+        fresh = [value for key, value in by_key.items() if key not in seen]
+        seen.update(by_key)
         return fresh
 
     def results(self) -> Iterator[Value]:
@@ -111,3 +119,12 @@ class _Totals:
                 yield accumulator.result()
         except CairnGraphError as error:
             raise self._stage.run.locate(error, self.at) from None
+
+
+def _by_group(groups: list[int], values: list[Value]) -> dict[int, list[Value]]:
+    if groups.count(groups[0]) == len(groups):
+        return {groups[0]: values}
+    found: dict[int, list[Value]] = defaultdict(list)
+    for group, value in zip(groups, values, strict=True):
+        found[group].append(value)
+    return found
