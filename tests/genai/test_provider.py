@@ -240,7 +240,7 @@ from cairngraph.genai import Provider
 asyncio.run(Provider("ollama:llama3.2", {model.url!r}).generate("Hello"))
 """
     ran = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "pip install 'cairngraph[genai]'" in ran.stderr.splitlines()[-1]
+    assert "pip install '.[genai]'" in ran.stderr.splitlines()[-1]
 
 
 def test_a_template_fills_in_values_and_never_runs_them():

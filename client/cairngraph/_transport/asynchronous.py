@@ -67,7 +67,10 @@ class _Connection(asyncio.Protocol):
 
         timer = self._loop.call_later(attempt.deadline - time.monotonic(), wake)
         self.session.submit(attempt, wake)
-        self._flush_soon()
+        if self.session.has_full_batch:
+            self._flush()
+        else:
+            self._flush_soon()
         try:
             if finished.done():  # or a stream whose parts are waiting would starve other tasks
                 await asyncio.sleep(0)

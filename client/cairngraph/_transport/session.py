@@ -23,6 +23,8 @@ _PING_AFTER_SECONDS: Final = 0.5
 # router, further ones gather until the last batch begins to be answered, or for this long.
 _GATHER_FROM_CALLS: Final = 2
 _GATHER_SECONDS: Final = 0.001
+# So many go without waiting for more, and the router works on them while the next are made.
+_FULL_BATCH_CALLS: Final = 32
 _BATCH_MAX_BYTES: Final = 1024 * 1024  # a larger call travels alone
 _SLOWEST_BYTES_PER_SECOND: Final = 1024 * 1024
 _CALLS_TAG: Final = b"\x0a"  # SessionRequest.calls: field 1, length-delimited
@@ -161,9 +163,14 @@ class Session:
             self._attempts.clear()
             self._unsent.clear()
 
+    @property
+    def has_full_batch(self) -> bool:
+        return len(self._unsent) == _FULL_BATCH_CALLS
+
     def hold_seconds(self, now: float) -> float:
         """Return how much longer `output` may keep queued calls back, or 0 if it does not."""
-        if self._unsent and len(self._attempts) - len(self._unsent) >= _GATHER_FROM_CALLS:
+        unsent = len(self._unsent)
+        if 0 < unsent < _FULL_BATCH_CALLS and len(self._attempts) - unsent >= _GATHER_FROM_CALLS:
             return max(0, self._gather_until - now)
         return 0
 

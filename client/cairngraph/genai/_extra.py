@@ -17,5 +17,5 @@ def importing_the_extra() -> Iterator[None]:
         yield
     except ImportError as error:
         raise MissingExtra(
-            f"language models need an extra: pip install 'cairngraph[genai]' ({error})"
+            f"language models need an extra: pip install '.[genai]' in a clone ({error})"
         ) from error

@@ -190,11 +190,12 @@ class Versions:
 
 def changes_in(writes: Writes) -> list[tuple[str, bytes]]:
     """Return ids with their new records, in the order that they take effect. b"" deletes."""
-    return [
-        *zip(writes.deleted_ids[:], repeat(b"")),
-        *zip(writes.created_ids[:], writes.created_records[:], strict=True),
-        *zip(writes.updated_ids[:], writes.updated_records[:], strict=True),
-    ]
+    changes = [*zip(ids[:], repeat(b""))] if (ids := writes.deleted_ids) else []
+    if ids := writes.created_ids:
+        changes += zip(ids[:], writes.created_records[:], strict=True)
+    if ids := writes.updated_ids:
+        changes += zip(ids[:], writes.updated_records[:], strict=True)
+    return changes
 
 
 @dataclass(slots=True)

@@ -24,7 +24,7 @@ class ModelFlags:
                 " such as openai:gpt-4o or ollama:llama3.2"
             )
         if not (find_spec("pydantic_ai") and find_spec("jinja2")):
-            raise MissingExtra("language models need an extra: pip install 'cairngraph[genai]'")
+            raise MissingExtra("language models need an extra: pip install '.[genai]' in a clone")
         seconds = self.timeout_seconds
         if seconds is None:
             seconds = MODEL_DEFAULT_DEADLINE_SECONDS

@@ -33,7 +33,7 @@ _IDLE_SECONDS_DEFAULT: Final = 60
 _POLL_SECONDS: Final = 0.25
 _LOG_MAX_BYTES: Final = 1024 * 1024
 # A socket's path has room for 103 bytes on macOS and 107 on Linux, and gRPC reads it as a URI.
-_SOCKET_PATH: Final = re.compile(r"[A-Za-z0-9_./+-]{1,103}")
+_SOCKET_PATH: Final = re.compile(r"[A-Za-z0-9_./+-]{1,102}")
 
 
 def run_embedded(data: Path, lock: int) -> None:

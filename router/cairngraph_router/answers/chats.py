@@ -107,7 +107,7 @@ def _for_the_caller(name: str, error: CairnGraphError) -> CairnGraphError:
     if isinstance(error, InvalidOutput):
         return FailedPrecondition(f"{model} gave no well-formed answer with true citations")
     if isinstance(error, MissingExtra):
-        return FailedPrecondition(f"{model} needs pip install 'cairngraph[genai]' on the server")
+        return FailedPrecondition(f"{model} needs the genai extra on the server")
     if error.field == "prompt":
         return InvalidArgument(f"the evidence is too long for {model}; lower k", field="k")
     return FailedPrecondition(f"{model} cannot be used; the server's log says why")

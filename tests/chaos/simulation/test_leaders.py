@@ -127,3 +127,42 @@ def test_timestamps_rise_when_a_former_leader_is_elected_again(play, errors_in_h
         assert taken[0] > 0 and taken == sorted(set(taken))
 
     play(story, shards=1)
+
+
+@pytest.mark.parametrize("group", [META_GROUP, 1], ids=["timestamp", "barrier"])
+@pytest.mark.parametrize(
+    ("witness", "is_enough"),
+    [
+        ("follower", True),
+        ("later term", False),
+        ("earlier term", False),
+        ("itself", False),
+        ("no voter", False),
+    ],
+)
+def test_a_witness_stands_for_a_heartbeat_only_if_it_completes_a_majority(
+    play, group, witness, is_enough
+):
+    async def story(cluster):
+        await cluster.client().add_node("x")
+        leader, replicas = cluster.leader(group), cluster.replicas(group)
+        follower = next(replica for server, replica in replicas.items() if server is not leader)
+        said = {
+            "follower": follower.witness(),
+            "later term": pb.Witness(replica_id=follower.id, term=follower.term + 1),
+            "earlier term": pb.Witness(replica_id=follower.id, term=follower.term - 1),
+            "itself": replicas[leader].witness(),
+            "no voter": pb.Witness(replica_id=follower.id + 2**32, term=follower.term),
+        }[witness]
+        await ask_for_timestamp(cluster.leader(META_GROUP))  # so that enough are reserved
+        await until(lambda: replicas[leader].is_idle)
+        cluster.isolate(leader)
+        if group:
+            reply = await ask(leader, group=group, barrier=pb.BarrierRequest(witness=said))
+        else:
+            request = pb.TakeTimestampsRequest(count=1, witness=said)
+            reply = await ask(leader, group=group, take_timestamps=request)
+        assert reply.HasField("not_leader") != is_enough
+        cluster.world.network.cuts.clear()
+
+    play(story, shards=1)

@@ -14,13 +14,13 @@ from cairngraph_router.cypher.expressions import Evaluator, apply, compile_expre
 from cairngraph_router.cypher.pipeline import Operator, Stage, operator
 from cairngraph_router.cypher.run import Batch, Batches, Row, Run, in_batches
 
-_OWN_KEYS: Final = frozenset((str, int, type(None), Node, Relationship))
+OWN_KEYS: Final = frozenset((str, int, type(None), Node, Relationship))
 _ENTRY_BYTES: Final = 100  # of a dictionary's entry, or of an accumulator
 
 
 async def keys_of(run: Run, rows: Batch) -> Sequence[Hashable]:
     """Return keys that are equal for the rows that DISTINCT takes for one."""
-    if _OWN_KEYS.issuperset([type(value) for row in rows for value in row]):
+    if OWN_KEYS.issuperset([type(value) for row in rows for value in row]):
         return rows
     run.memory.use_for(rows)
     return await apply(run, lambda *row: tuple(map(grouping_key, row)), rows, -1)

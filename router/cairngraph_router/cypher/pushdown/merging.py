@@ -7,15 +7,15 @@ from typing import Final
 
 from cairngraph.errors import CairnGraphError
 from cairngraph_core.cypher import functions
-from cairngraph_core.cypher.values import Node, Relationship, Value, grouping_key, size_of
+from cairngraph_core.cypher.values import Value, grouping_key, size_of
 from cairngraph_core.model import pipelines as pipe
+from cairngraph_router.cypher.operators.grouping import OWN_KEYS
 from cairngraph_router.cypher.pipeline import Stage
 from cairngraph_router.cypher.pushdown.batches import rows_of, values_of
 from cairngraph_router.cypher.pushdown.step import Merger, Shipment
 from cairngraph_router.cypher.run import BATCH_ROWS, Batch, Row, in_batches
 
 _ENTRY_BYTES: Final = 100  # of a dictionary's entry, or of an accumulator
-_OWN_KEYS: Final = frozenset((str, int, type(None), Node, Relationship))  # for grouping
 
 
 class Groups:
@@ -49,7 +49,7 @@ class Groups:
 
     def _number(self, keys: Batch) -> list[int]:
         identities: Sequence[Hashable] = keys
-        if not _OWN_KEYS.issuperset(map(type, chain.from_iterable(keys))):
+        if not OWN_KEYS.issuperset(map(type, chain.from_iterable(keys))):
             identities = [tuple(map(grouping_key, key)) for key in keys]
         numbers = self._numbers
         pairs = zip(identities, keys, strict=True)
@@ -87,7 +87,7 @@ class _Totals:
         for start in range(0, len(partial.values), BATCH_ROWS):
             some = slice(start, start + BATCH_ROWS)
             values = values_of(partial.values[some], self._merger.kind, run.graph)
-            has_own_keys = _OWN_KEYS.issuperset(map(type, values))
+            has_own_keys = OWN_KEYS.issuperset(map(type, values))
             added: list[Value] = []
             for group, own in _by_group(partial.groups[some], values).items():
                 number = numbers[group]
