@@ -1,19 +1,26 @@
 """The gRPC port serves the SDK's stream itself and relays the rest. Neither may harm a server."""
 
+import asyncio
 import random
 import socket
 import time
+import tracemalloc
 
 import grpc
 import pytest
+import uvloop
 
 from cairngraph import GraphEngine
 from cairngraph._transport.http2 import OPENING, Caller
 from cairngraph._transport.session import METHOD
+from cairngraph.errors import InvalidArgument
 from cairngraph.limits import REQUEST_MAX_BYTES
 from cairngraph.v1 import graph_service_pb2 as pb
 from cairngraph.v1.graph_service_pb2_grpc import GraphServiceStub
 from cairngraph.v1.session_service_pb2 import Call, SessionRequest, SessionResponse
+from cairngraph_core.rpc.multiplexer import LoneStream
+from cairngraph_core.rpc.outbox import Outbox
+from cairngraph_core.rpc.port import Port
 from cairngraph_core.rpc.sockets import split
 from cairngraph_ops.local.launch import launch_server
 from harness.commands import http_get
@@ -127,3 +134,39 @@ def test_large_answers_are_relayed_whole_to_other_clients(server):
         get = GraphServiceStub(channel).GetNode
         calls = [get.future(pb.GetNodeRequest(node_id="large"), timeout=60) for _ in range(100)]
         assert {LARGE.encode() in call.result().SerializeToString() for call in calls} == {True}
+
+
+def test_a_frame_that_is_not_protobuf_is_refused_through_the_relay_too(server):
+    with grpc.insecure_channel(server.address) as channel, pytest.raises(grpc.RpcError) as refusal:
+        list(channel.stream_stream(METHOD)(iter([b"\xff\xff\xff"]), timeout=60))
+    assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
+
+
+def test_a_refused_caller_leaves_no_task_behind():
+    async def tasks_left():
+        port = Port("127.0.0.1:0", LoneStream(METHOD, open=None), REQUEST_MAX_BYTES, None)
+        port.open("127.0.0.1:0")
+        with connect(port) as connected:
+            connected.sendall(opened("/no/such/method"))
+            assert await asyncio.to_thread(is_hung_up_on, connected, b"")
+        await port.stop(60)
+        others = asyncio.all_tasks() - {asyncio.current_task()}
+        return (await asyncio.wait(others, timeout=10))[1] if others else set()
+
+    assert not uvloop.run(tasks_left())
+
+
+def test_unread_answers_to_pings_do_not_pile_up():
+    outbox, answer = Outbox(), SessionResponse()
+    tracemalloc.start()
+    for _ in range(50_000):
+        outbox.put(answer)
+    kept = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, "*outbox.py")])
+    tracemalloc.stop()
+    assert sum(trace.size for trace in kept.traces) < 50_000
+
+
+@pytest.mark.parametrize("address", ["a..b:7800", "x" * 64 + ":7800", ":7800"])
+def test_a_name_that_cannot_be_looked_up_is_not_an_address(address):
+    with pytest.raises(InvalidArgument, match="is not an address"):
+        split(address)

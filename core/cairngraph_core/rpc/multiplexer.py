@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import grpc
+from google.protobuf.message import DecodeError
 
 from cairngraph_core.rpc.outbox import Outbox
 
@@ -58,6 +59,8 @@ class Multiplexer:
                 await asyncio.wait(list(self._running))
             self.outbox.close()
             await writer
+        except DecodeError as error:
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         finally:
             writer.cancel()
             self.cancel_all()

@@ -43,6 +43,8 @@ class Outbox:
     def _add(self, item: bytes, is_alone: bool) -> None:
         if is_alone and not self._items and self.try_write(item):
             return
+        if self._items and not item:  # a frame is due anyway, and these would pile up unmeasured
+            return
         self._items.append(item)
         self.size_bytes += len(item)
         self._filled.set()

@@ -26,10 +26,11 @@ from cairngraph_core.tasks import Tasks, gather
 
 logger = logging.getLogger(__name__)
 
-_OPENING_SECONDS: Final = 120  # for each of a caller's first bytes, its handshake and its headers
+_OPENING_SECONDS: Final = 120  # for a caller's first bytes, and again for its headers
 _HELLO_MAX_BYTES: Final = 4096
 _KEEPALIVE_SECONDS: Final = 60
 _ACCEPT_PAUSE_SECONDS: Final = 0.1
+_ACCEPTS_PER_TURN: Final = 64  # or a crowd would queue behind every turn of a busy event loop
 
 
 class Port:
@@ -63,7 +64,8 @@ class Port:
         for served in self._served:
             served.ask_to_leave()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._connections.wait(), grace_seconds)
+            async with asyncio.timeout(grace_seconds):
+                await self._connections.wait()
 
     async def close(self) -> None:
         await self._connections.close()
@@ -72,24 +74,27 @@ class Port:
         while True:
             await _until_readable(listener)
             try:
-                accepted, _ = listener.accept()
+                for _ in range(_ACCEPTS_PER_TURN):
+                    self._connections.spawn(self._direct(listener.accept()[0], grpcio_address))
             except BlockingIOError:
                 pass
             except OSError:  # such as when the process is out of files
                 await asyncio.sleep(_ACCEPT_PAUSE_SECONDS)
-            else:
-                self._connections.spawn(self._direct(accepted, grpcio_address))
 
     async def _direct(self, accepted: socket.socket, grpcio_address: str) -> None:
         with accepted, suppress(OSError):  # of which TimeoutError is one
             accepted.setblocking(False)
             sockets.keep_alive(accepted, _KEEPALIVE_SECONDS)
-            await asyncio.wait_for(_until_readable(accepted), _OPENING_SECONDS)
+            async with asyncio.timeout(_OPENING_SECONDS):
+                await _until_readable(accepted)
             first = accepted.recv(_HELLO_MAX_BYTES, socket.MSG_PEEK)
-            if ALPN_MARK.encode() in first if self._certificate else first.startswith(OPENING):
+            if self._is_marked(first):
                 await self._serve(accepted)
             elif first:
                 await _relay(accepted, grpcio_address)
+
+    def _is_marked(self, first: bytes) -> bool:
+        return ALPN_MARK.encode() in first if self._certificate else first.startswith(OPENING)
 
     async def _serve(self, accepted: socket.socket) -> None:
         served = _Served(Callee(self._message_max_bytes), self._stream, self._certificate)
@@ -130,7 +135,8 @@ class _Served(Pipe):
         self.flush()
 
     async def _write(self) -> None:
-        await asyncio.wait_for(self._judged.wait(), _OPENING_SECONDS)
+        async with asyncio.timeout(_OPENING_SECONDS):  # `wait_for` can swallow a cancellation
+            await self._judged.wait()
         await self._calls.outbox.drain(self.write)
 
     async def _release_held(self) -> None:
@@ -222,7 +228,8 @@ async def _relay(accepted: socket.socket, grpcio_address: str) -> None:
         await asyncio.get_running_loop().connect_accepted_socket(lambda: outer, _taken(accepted))
         exits.callback(outer.transport.abort)
         await inner.lost.wait()
-        await asyncio.wait_for(outer.lost.wait(), _KEEPALIVE_SECONDS)
+        async with asyncio.timeout(_KEEPALIVE_SECONDS):
+            await outer.lost.wait()
 
 
 async def _until_readable(waiting: socket.socket) -> None:

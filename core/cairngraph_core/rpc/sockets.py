@@ -19,7 +19,7 @@ _BACKLOG: Final = 4096
 def split(address: str) -> tuple[str, int]:
     """Return the host, without brackets, and the port."""
     host, _, port = address.rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
+    if not _is_host(host) or not port.isdecimal() or int(port) > 65535:
         raise InvalidArgument(f"{address!r} is not an address: write HOST:PORT, as 127.0.0.1:7800")
     return host.removeprefix("[").removesuffix("]"), int(port)
 
@@ -77,6 +77,14 @@ def keep_alive(connected: socket.socket, idle_seconds: int) -> None:
         connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, idle_seconds)
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, idle_seconds // 10)
+
+
+def _is_host(text: str) -> bool:
+    """A lookup of such a name as `a..b` would fail with no `OSError`."""
+    try:
+        return bool(text.encode("idna"))
+    except UnicodeError:
+        return False
 
 
 def _listen(family: socket.AddressFamily, place: str | tuple[str, int]) -> socket.socket:
