@@ -147,7 +147,7 @@ def vector_search(
     request.queries.float32_le = vector.float32_le
     _fill_search(request, k, label, filters, property, ids_only)
     replies = yield from scope.read(call, request.options, as_of, timeout_seconds)
-    return [Hit(hit) for reply in replies for hit in reply.search_vectors.hits]
+    return [Hit(hit) for reply in replies for hit in reply.search_vectors.hits[:]]
 
 
 def vector_search_many(

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Final
+
+import msgspec
 
 from cairngraph.errors import CairnGraphError, OutcomeUnknown, Overloaded, Unavailable, from_detail
 from cairngraph.internal.v1.node_service_pb2 import (
@@ -25,8 +26,7 @@ _UNSETTLED_SURVEY_SECONDS: Final = 0.1
 _DESCRIBE_TIMEOUT_SECONDS: Final = 2.0
 
 
-@dataclass(slots=True)
-class Doubt:
+class Doubt(msgspec.Struct):
     """Counts the sends of a write that may yet take effect without the sender hearing of it."""
 
     unanswered: int = 0

@@ -144,6 +144,8 @@ def compile_filter(message: graph_pb2.Filter) -> Predicate:
 
 def check_filter(message: graph_pb2.Filter) -> Predicate:
     """Compile a filter that a caller sent, refusing one that is malformed or past a limit."""
+    if message.WhichOneof("kind") is None:
+        return EVERYTHING
     level, terms = [message], 0
     for _ in range(FILTER_MAX_DEPTH):
         terms += len(level)

@@ -1,7 +1,8 @@
 """What runs on a replica, and what the replica keeps beside it in the store."""
 
-from dataclasses import dataclass, field
 from typing import Any, Final, Protocol
+
+import msgspec
 
 from cairngraph.internal.v1.state_pb2 import Membership
 from cairngraph_node.storage.store import Item, Store
@@ -11,12 +12,11 @@ APPLIED_KEY: Final = GROUP_KEYS + b"A"
 MEMBERSHIP_KEY: Final = GROUP_KEYS + b"M"
 
 
-@dataclass(slots=True)
-class Batch:
+class Batch(msgspec.Struct):
     """All that one entry writes, which reaches the store together with the entry's index."""
 
-    puts: list[Item] = field(default_factory=list)
-    deletes: list[bytes] = field(default_factory=list)
+    puts: list[Item] = []
+    deletes: list[bytes] = []
 
 
 class Machine(Protocol):

@@ -1,10 +1,10 @@
 """Many values side by side, with the numbers among them ready for array operations."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import nan
 from typing import Any, Final, Self
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -24,8 +24,7 @@ def kind_of(value: object) -> int:
     return NULL if value is None else OBJECT
 
 
-@dataclass(slots=True)
-class Values:
+class Values(msgspec.Struct):
     kinds: NDArray[np.int8]
     numbers: NDArray[np.float64]  # NaN unless the kind is INTEGER or FLOAT
     objects: Objects | None = None  # None unless the kind is OBJECT; may be left out if none is
@@ -65,7 +64,7 @@ class Values:
             self.objects[places] = values.objects
 
     def are_all(self, kind: int) -> bool:
-        return not np.count_nonzero(self.kinds != kind)
+        return self.kinds.tobytes().count(kind) == len(self.kinds)
 
     def tolist(self) -> list[Any]:
         kinds, numbers = self.kinds.tobytes(), self.numbers

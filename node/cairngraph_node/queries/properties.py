@@ -27,7 +27,7 @@ async def read_property(
     values = table.columns.get(path, table.size).take(rows)
     if table.last_changed_at > view.timestamp:
         values.kinds[table.changed_at[rows] > view.timestamp] = UNREAD
-    if np.count_nonzero(values.kinds) == len(rows):
+    if UNREAD not in values.kinds.tobytes():
         return values
     places = (values.kinds == UNREAD).nonzero()[0]
     unread = rows[places].tolist()

@@ -43,8 +43,8 @@ class Selector:
         """`any_label` is a hint: the caller wants only nodes that have one of them."""
         self._view = view
         self._nodes = view.graph.nodes
-        self._hidden_ids = selection.hidden_ids
-        self._only_ids = selection.only_ids
+        self._hidden_ids = selection.hidden_ids[:]
+        self._only_ids = selection.only_ids[:]
         terms = list(required_terms(compile_filter(selection.filter)))
         self._is_everything = not (terms or self._hidden_ids or self._only_ids)
         self._rest = AllOf(tuple(term for term in terms if not isinstance(term, HasLabel)))

@@ -7,9 +7,10 @@ and measures for PROFILE.
 
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Final, TypeAlias, TypeVar
+
+import msgspec
 
 from cairngraph_core.cypher.values import Value, size_of
 from cairngraph_router.cypher.budget import BatchTooLarge, Memory
@@ -182,8 +183,7 @@ class Subpipeline:
         return self._pipeline.run(run, start)
 
 
-@dataclass(slots=True)
-class _Work:
+class _Work(msgspec.Struct):
     index: int  # of the stage
     batches: Batches
     rows: Batch  # what it was given, for as long as that can still be split

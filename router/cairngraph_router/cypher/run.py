@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Final, TypeAlias, TypeVar
 
+import msgspec
+
 from cairngraph.errors import CairnGraphError
 from cairngraph.values import Properties
 from cairngraph_core.cypher import faults
@@ -31,8 +33,7 @@ class Measure:
     elapsed_ns: int = 0
 
 
-@dataclass(slots=True)
-class Run:
+class Run(msgspec.Struct):
     router: Router
     text: str
     parameters: Properties

@@ -1,7 +1,7 @@
 """One call: whose it is, and the transaction in which it reads or writes."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
 from hashlib import sha256
 from typing import Protocol, TypeVar
@@ -42,20 +42,27 @@ class Context:
         context.doubt = self.doubt
         return context
 
+    def reading(self, options: ReadOptions) -> AbstractAsyncContextManager[Transaction]:
+        match options.WhichOneof("snapshot"):
+            case "transaction_id":
+                return self._reading_inside(options.transaction_id)
+            case "as_of":
+                return self._reading_as_of(options.as_of)
+        return nullcontext(Transaction(self.router.backend, self.tenant, self.access))
+
     @asynccontextmanager
-    async def reading(self, options: ReadOptions) -> AsyncIterator[Transaction]:
-        if options.HasField("transaction_id"):
-            async with self.router.transactions.use(
-                self.tenant, self.access, options.transaction_id
-            ) as opened:
-                yield opened.transaction
-        else:
-            timestamp = await self._past(options.as_of) if options.HasField("as_of") else 0
-            transaction = Transaction(
-                self.router.backend, self.tenant, self.access, timestamp=timestamp
-            )
-            transaction.is_as_of = bool(timestamp)
-            yield transaction
+    async def _reading_inside(self, transaction_id: str) -> AsyncIterator[Transaction]:
+        async with self.router.transactions.use(self.tenant, self.access, transaction_id) as opened:
+            yield opened.transaction
+
+    @asynccontextmanager
+    async def _reading_as_of(self, as_of: int) -> AsyncIterator[Transaction]:
+        timestamp = await self._past(as_of)
+        transaction = Transaction(
+            self.router.backend, self.tenant, self.access, timestamp=timestamp
+        )
+        transaction.is_as_of = True
+        yield transaction
 
     async def _past(self, as_of: int) -> int:
         now = await self.router.backend.timestamps.take()

@@ -61,7 +61,8 @@ async def search_vectors(
                 response = SearchVectorsResponse()
                 add = response.hits.add
                 for query, node_id, score in hits[start : start + IDS_PER_PART]:
-                    add(query=query, node_id=node_id, score=score)
+                    hit = add()
+                    hit.query, hit.node_id, hit.score = query, node_id, score
                 yield response
             return
         ids, remaining = [node_id for _, node_id, _ in hits], iter(hits)

@@ -1,8 +1,10 @@
 """A transaction's own versions of nodes or edges, and how they are found and undone."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Generic
+
+import msgspec
 
 from cairngraph_router.routing.entities import Kind, R, Version
 
@@ -18,19 +20,18 @@ class _Before(Generic[R]):
     updated: Version[R] | None
 
 
-@dataclass(slots=True)
-class Changes(Generic[R]):
+class Changes(msgspec.Struct, Generic[R]):
     """A transaction's dealings with nodes, or with edges."""
 
     kind: Kind[R]
-    read: Ids = field(default_factory=dict)
-    absent: Ids = field(default_factory=dict)  # must not exist at the commit
-    deleted: dict[str, Version[R]] = field(default_factory=dict)  # as the snapshot has them
-    created: dict[str, Version[R]] = field(default_factory=dict)
-    updated: dict[str, Version[R]] = field(default_factory=dict)
-    stored: dict[str, Version[R]] = field(default_factory=dict)  # before the first write to each
-    deleters: dict[str, bytes] = field(default_factory=dict)  # encoded agent metadata, by id
-    put_ids: list[str] = field(default_factory=list)  # one for each version it has held; only grows
+    read: Ids = {}
+    absent: Ids = {}  # must not exist at the commit
+    deleted: dict[str, Version[R]] = {}  # as the snapshot has them
+    created: dict[str, Version[R]] = {}
+    updated: dict[str, Version[R]] = {}
+    stored: dict[str, Version[R]] = {}  # before the first write to each
+    deleters: dict[str, bytes] = {}  # encoded agent metadata, by id
+    put_ids: list[str] = []  # one for each version it has held; only grows
     journal: dict[str, _Before[R]] | None = None  # while a savepoint is open, as it found them
 
     def __bool__(self) -> bool:

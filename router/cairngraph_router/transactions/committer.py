@@ -8,8 +8,9 @@ with the same ids. A failure is recorded only if an attempt is unaccounted for, 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
+
+import msgspec
 
 from cairngraph.errors import (
     CairnGraphError,
@@ -48,8 +49,7 @@ _ATTEMPTS = Count("cairngraph_commit_attempts", "Attempts to commit a transactio
 _CONFLICTS = Count("cairngraph_conflicts", "Attempts to commit that lost to another transaction")
 
 
-@dataclass(slots=True)
-class Request:
+class Request(msgspec.Struct):
     key: RequestKey
     payload_hash: bytes
     agent_metadata: Properties

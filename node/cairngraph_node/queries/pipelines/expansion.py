@@ -1,8 +1,8 @@
 """Follows one edge from each row's node."""
 
-from dataclasses import dataclass
 from typing import Final
 
+import msgspec
 import numpy as np
 
 from cairngraph.v1.graph_pb2 import DIRECTION_BOTH, DIRECTION_INBOUND, DIRECTION_OUTBOUND
@@ -25,8 +25,7 @@ from cairngraph_node.queries.pipelines.tables import (
 _HUB_ROWS: Final = 4 * CHUNK_ROWS  # more to a chunk, since each looks through all the hub's edges
 
 
-@dataclass(slots=True)
-class _Found:
+class _Found(msgspec.Struct):
     origins: Numbers  # the row that each edge was followed from
     edges: Numbers
     ends: Numbers
@@ -85,7 +84,8 @@ def _follow(context: Context, step: Expand, table: Table, spans: Spans, far_end:
     for number in step.unlike:
         _drop_repeats(followed, _Found(origins, places, ends), rows, table.columns[number], graph)
     found = _Found(origins, places, ends.astype(np.intp))
-    return found if np.count_nonzero(followed) == len(rows) else found.take(followed.nonzero()[0])
+    kept = followed.nonzero()[0]
+    return found if len(kept) == len(rows) else found.take(kept)
 
 
 def _numbers_of(nodes: Column, graph: Graph) -> Numbers:

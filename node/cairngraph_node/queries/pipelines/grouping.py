@@ -5,9 +5,9 @@ anyway. Values that it tells apart never share one.
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import Any, Final
 
+import msgspec
 import numpy as np
 
 from cairngraph_core.cypher.values import grouping_key, order_key
@@ -29,8 +29,7 @@ _NULL_BITS: Final = -1  # a NaN that no arithmetic makes
 _DENSE_SPAN_PER_ROW: Final = 4
 
 
-@dataclass(slots=True)
-class _Groups:
+class _Groups(msgspec.Struct):
     """Numbered in the order in which they first appear."""
 
     of_rows: Numbers

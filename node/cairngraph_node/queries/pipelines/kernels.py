@@ -1,10 +1,10 @@
 """Operators on whole columns. Each returns None where it could not give just what Cypher does."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, Final, TypeAlias
 
+import msgspec
 import numpy as np
 
 from cairngraph_node.graph.arrays import objects_of
@@ -12,8 +12,7 @@ from cairngraph_node.graph.values import EXACT_MAX, FLOAT, INTEGER, NULL, Values
 from cairngraph_node.queries.pipelines.tables import Column, Entities, Truths, is_numeric
 
 
-@dataclass(slots=True)
-class Scalar:
+class Scalar(msgspec.Struct):
     """The same value in every row."""
 
     value: Any

@@ -50,6 +50,6 @@ async def search(context: Context, step: Search, task: Task) -> Table:
     if hits.may_have_chunks:
         context.may_have_chunks = True
         return Table(0, {})
-    numbers = context.view.graph.nodes.find_all(hits.ids)
+    numbers = context.view.graph.nodes.find_all(hits.ids[:])
     scores = Values(np.full(len(numbers), FLOAT, np.int8), np.array(hits.scores[:], np.float64))
     return Table(len(numbers), {step.node: Entities(numbers), step.score: scores})

@@ -1,9 +1,9 @@
 """A chunk of rows, as columns."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any, Final, TypeAlias
 
+import msgspec
 import numpy as np
 
 from cairngraph_core.model.pipelines import Rows
@@ -15,8 +15,7 @@ CHUNK_ROWS: Final = 16_384  # fits the processor's cache, and takes about a mill
 MISSING: Final = -1  # a node or an edge that is null
 
 
-@dataclass(slots=True)
-class Entities:
+class Entities(msgspec.Struct):
     """Nodes or edges, by their places in the graph's tables.
 
     Those that came over the wire stay `Values`, as they were sent, until a step needs their places.
@@ -30,8 +29,7 @@ class Entities:
         return Entities(self.places.take(rows), self.are_edges, self.optional)
 
 
-@dataclass(slots=True)
-class Truths:
+class Truths(msgspec.Struct):
     true: Mask
     null: Mask
 
@@ -46,8 +44,7 @@ class Truths:
 Column: TypeAlias = Values | Truths | Entities
 
 
-@dataclass(slots=True)
-class Table:
+class Table(msgspec.Struct):
     size: int
     columns: dict[int, Column]
 
