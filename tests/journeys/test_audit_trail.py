@@ -6,7 +6,13 @@ from pathlib import Path
 import pytest
 
 from cairngraph import GraphEngine, errors
-from cairngraph.journey import JourneyEngine, SLAPolicy, StageSpec, StepContract
+from cairngraph.journey import (
+    OVERRIDE_RATE_QUERY,
+    JourneyEngine,
+    SLAPolicy,
+    StageSpec,
+    StepContract,
+)
 from cairngraph_ops.local.launch import launch_server
 from harness import cairngraph, eventually
 
@@ -108,8 +114,8 @@ def test_the_override_rate(sales):
         ORDER BY override_pct DESC
     """
     assert table(sales, by_instance) == [("sales-cycle", 6, 4, 66.7), ("onboarding", 1, 0, 0.0)]
-    right = [("sales-cycle", 4, 1, 25.0), ("onboarding", 1, 0, 0.0)]
-    assert table(sales, documented("override_pct")) == right
+    right = [("sales-cycle", 4, 2, 1, 25.0), ("onboarding", 1, 0, 0, 0.0)]
+    assert table(sales, OVERRIDE_RATE_QUERY) == right
 
 
 def test_what_precedes_breaches(sales):
