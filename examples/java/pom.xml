@@ -58,6 +58,7 @@
             <include>cairngraph/v1/error.proto</include>
             <include>cairngraph/v1/graph.proto</include>
             <include>cairngraph/v1/graph_service.proto</include>
+            <include>cairngraph/v1/journey.proto</include>
             <include>cairngraph/v1/journey_definition.proto</include>
             <include>cairngraph/v1/journey_service.proto</include>
             <include>cairngraph/v1/options.proto</include>
