@@ -94,6 +94,7 @@ class Server:
         self._tasks = Tasks(self.fail)
         self._log = Log(host, files, options.log_max_bytes // _SEGMENTS_IN_LOG)
         self._log_writer = Tasks(self.fail)
+        self.directory.take_timestamps_here = self.take_timestamps_at_once
         self._timestamps = Timestamps(self.directory, self._tasks, self._meta_witness)
         around = Surroundings(
             host,
@@ -264,6 +265,12 @@ class Server:
             except BaseException as error:  # a panic in raft-rs is not an Exception
                 self.fail(error)
         return True
+
+    def take_timestamps_at_once(self, count: int) -> int | None:
+        replica = self.replicas.get(META_GROUP)
+        if replica and isinstance(replica.machine, Meta):
+            return replica.machine.oracle.take_at_once(count)
+        return None
 
     def _meta_witness(self) -> Witness | None:
         replica = self.replicas.get(META_GROUP)

@@ -79,6 +79,7 @@ async def standalone(
         server = _server(stack, platform, host, data, options, Solo)
         directory = Directory(host, seeds=[_IN_PROCESS])
         directory.attach(_IN_PROCESS, NodeService(server).link)
+        directory.take_timestamps_here = server.take_timestamps_at_once
         await server.start()
         while not server.is_ready():
             if server.failure.done():

@@ -9,7 +9,7 @@ from typing import Final
 
 from cairngraph_core.telemetry.tracing import untraced
 
-_SHARED_SECONDS: Final = 0.05
+_SHARED_SECONDS: Final = 0.5
 
 
 class Deadlines:

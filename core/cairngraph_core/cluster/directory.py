@@ -1,7 +1,7 @@
 """Who is in the cluster, where they listen, and who leads what."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Final
 
 import msgspec
@@ -50,6 +50,8 @@ class Directory:
         self.cluster_id = 0
         self.shard_count = 0
         self.reports: dict[int, DescribeResponse] = {}  # from those that answered when last asked
+        # A server in this process that is a cluster by itself can usually spare its callers a call.
+        self.take_timestamps_here: Callable[[int], int | None] = lambda _: None
 
     def attach(self, address: str, link: Link) -> None:
         """Reach `address`, which is in this process, through `link`."""

@@ -30,6 +30,8 @@ class Timestamps:
 
     async def take(self, count: int = 1) -> int:
         """Return the first of `count` consecutive timestamps."""
+        if at_once := self._directory.take_timestamps_here(count):
+            return at_once
         if self._busy:
             future = asyncio.get_running_loop().create_future()
             self._waiting[future] = count

@@ -29,13 +29,9 @@ class Oracle:
         """Return the first of `count` consecutive timestamps, which are all later than `after`."""
         await self._replica.confirm(witness)  # or a later leader may have given out later ones
         while True:
-            if (term := self._replica.require_leadership()) != self._term:
-                self._term, self._last = term, self._state.reserved_through
-                self._last_monotonic_ns = self._clock.monotonic_ns()
-            monotonic_ns = self._clock.monotonic_ns()
-            paced = self._last + int(_PACE_WHEN_AHEAD * (monotonic_ns - self._last_monotonic_ns))
+            term = self._replica.require_leadership()
+            now, monotonic_ns = self._read_clocks(term, after)
             room = self._state.reserved_through - count
-            now = max(self._clock.wall_ns(), paced, self._last + 1, after + 1)
             if now > room - _WINDOW_NS // 2:
                 reserving = self._reserve(now + count + _WINDOW_NS)
                 if now > room:
@@ -47,6 +43,25 @@ class Oracle:
                         continue
             self._last, self._last_monotonic_ns = now + count - 1, monotonic_ns
             return now
+
+    def take_at_once(self, count: int) -> int | None:
+        """As `take`, unless there is a vote to confirm or a reservation to renew."""
+        if not self._replica.is_alone:
+            return None
+        now, monotonic_ns = self._read_clocks(self._replica.leading_term, 0)
+        if now > self._state.reserved_through - count - _WINDOW_NS // 2:
+            return None
+        self._last, self._last_monotonic_ns = now + count - 1, monotonic_ns
+        return now
+
+    def _read_clocks(self, term: int, after: int) -> tuple[int, int]:
+        """Return the next timestamp, which may not be reserved, and the monotonic time."""
+        monotonic_ns = self._clock.monotonic_ns()
+        if term != self._term:
+            self._term, self._last = term, self._state.reserved_through
+            self._last_monotonic_ns = monotonic_ns
+        paced = self._last + int(_PACE_WHEN_AHEAD * (monotonic_ns - self._last_monotonic_ns))
+        return max(self._clock.wall_ns(), paced, self._last + 1, after + 1), monotonic_ns
 
     def _reserve(self, through: int) -> asyncio.Future[Any]:
         if self._reserving is None or self._reserving.done():

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby, repeat
+from operator import itemgetter
 from typing import Final
 
 import msgspec
@@ -33,6 +34,8 @@ _LOAD_BATCH_EDGES: Final = 5000
 _LOAD_TURN_BYTES: Final = 4 * 1024 * 1024
 _VERSION_COST_BYTES: Final = 1024  # even an empty version takes as long as reading this much
 _NO_METADATA: Final = encode({})
+_ID: Final = itemgetter(0)
+_RECORD: Final = itemgetter(1)
 
 
 class Versions:
@@ -78,6 +81,7 @@ class Versions:
         tenant = request.tenant
         node_ids: list[str] = []
         edge_ids: list[str] = []
+        unique_ids: list[str] = []
         node_changes: list[tuple[str, bytes]] = []
         edge_changes: list[tuple[str, bytes]] = []
         if part.HasField("nodes"):
@@ -92,7 +96,8 @@ class Versions:
             edge_changes = changes_in(part.edges)
             edge_ids = self._put(keys.EDGE, tenant, edge_changes, timestamp, batch)
             self._index_edges(tenant, part.edges, timestamp)
-        unique_ids = self._put(keys.UNIQUE, tenant, unique_changes, timestamp, batch)
+        if unique_changes:
+            unique_ids = self._put(keys.UNIQUE, tenant, unique_changes, timestamp, batch)
         if node_ids or edge_ids or unique_ids:
             metadata = msgspec.Raw(part.agent_metadata or _NO_METADATA)
             commit = keys.CommitRecord(
@@ -114,9 +119,7 @@ class Versions:
         batch: Batch,
     ) -> list[str]:
         """Returns the ids whose slots this shard owns."""
-        if not changes:
-            return []
-        ids, records = [change[0] for change in changes], [change[1] for change in changes]
+        ids, records = [*map(_ID, changes)], [*map(_RECORD, changes)]
         places = keys.entities(kind, tenant, ids, keys.stamp(timestamp, live=True))
         if not all(records):
             dead = keys.stamp(timestamp, live=False)

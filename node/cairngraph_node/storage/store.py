@@ -14,6 +14,7 @@ Item: TypeAlias = tuple[bytes, bytes]
 
 _MIB: Final = 1024 * 1024
 _WRITE_BUFFER_BYTES: Final = 16 * _MIB  # also bounds what a restart replays from the log
+_WRITE_BUFFER_FILTER_SHARE: Final = 0.01
 _BLOCK_CACHE_BYTES: Final = 64 * _MIB
 _SIGNS_OF_DAMAGE: Final = re.compile("Corruption|does not exist|No such file")
 
@@ -64,6 +65,9 @@ class RocksStores:
         options.set_compression_type(rocksdict.DBCompressionType.lz4())
         options.set_write_buffer_size(_WRITE_BUFFER_BYTES)
         options.set_max_write_buffer_number(4)
+        # Every commit looks for an earlier outcome, which is almost never there.
+        options.set_memtable_prefix_bloom_ratio(_WRITE_BUFFER_FILTER_SHARE)
+        options.set_memtable_whole_key_filtering(True)
         options.set_keep_log_file_num(2)
         options.set_max_open_files(256)
         return RocksStore(self._root / path, options)

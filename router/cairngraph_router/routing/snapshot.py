@@ -25,7 +25,7 @@ from cairngraph.internal.v1.provenance_pb2 import ProvenanceAnswer, ProvenanceQu
 from cairngraph.internal.v1.state_pb2 import Schema
 from cairngraph.internal.v1.text_pb2 import OwnNode
 from cairngraph.internal.v1.topology_pb2 import TopologyPage, TopologyRequest
-from cairngraph.v1.graph_pb2 import Direction, Filter, VectorColumn
+from cairngraph.v1.graph_pb2 import Direction, Filter
 from cairngraph_core.model.embeddings import EMBEDDING, Floats
 from cairngraph_core.model.records import NodeRecord, decode_node
 from cairngraph_core.model.slots import SLOTS, shard_of, slot_of
@@ -98,6 +98,11 @@ class Snapshot:
 
     def _view(self, shards: list[int]) -> pb.View:
         return pb.View(tenant=self._tenant, timestamp=self.timestamp, shards=shards)
+
+    def _fill_view(self, view: pb.View, shards: list[int]) -> None:
+        """As `_view`, without the copy that a constructor makes of each message in it."""
+        view.tenant, view.timestamp = self._tenant, self.timestamp
+        view.shards.extend(shards)
 
     async def get(self, kind: Kind[R], ids: Collection[str]) -> dict[str, Version[R] | None]:
         """Look up as many of `ids` as one reply from each server holds: at least one."""
@@ -253,9 +258,8 @@ class Snapshot:
     ) -> pb.Call:
         call = pb.Call()
         request = call.run_fragment
-        view, own = request.view, request.fragment.pipeline
-        view.tenant, view.timestamp = self._tenant, self.timestamp
-        view.shards.extend(shards)
+        self._fill_view(request.view, shards)
+        own = request.fragment.pipeline
         own.CopyFrom(run)
         own.start = start
         if work:
@@ -344,18 +348,15 @@ class Snapshot:
         labels: Sequence[str],
         property: str = EMBEDDING,
     ) -> list[Ranking]:
-        column = VectorColumn(dimension=queries.shape[1], float32_le=queries.tobytes())
-
         def make_call(shards: list[int]) -> pb.Call:
-            request = pb.SearchRequest(
-                view=self._view(shards),
-                selection=selection,
-                queries=column,
-                k=k,
-                labels=labels,
-                property=property,
-            )
-            return pb.Call(search=request)
+            call = pb.Call()
+            request = call.search
+            self._fill_view(request.view, shards)
+            request.selection.CopyFrom(selection)
+            request.labels.extend(labels)
+            request.k, request.property, column = k, property, request.queries
+            column.dimension, column.float32_le = queries.shape[1], queries.tobytes()
+            return call
 
         answers = []
         for reply in await self._fanout.read(self._shards, make_call, self._servers_used):

@@ -16,7 +16,7 @@ def check_vectors(
 
     `earlier` has those sizes for the transaction's other writes, which fix them for a new label.
     """
-    others = [Space.of(index) for index in schema.vector_indexes if index.property]
+    others = [Space.of(index) for index in schema.vector_indexes[:] if index.property]
     by_label: dict[str, Space] | None = None
     dimensions: dict[str, int] = {}
     for row, record in enumerate(records):

@@ -31,7 +31,7 @@ def fill_entries(
     shard_count: int,
 ) -> None:
     """Put in the parts what must happen to entries if these nodes are written."""
-    for constraint in schema.property_indexes:
+    for constraint in schema.property_indexes[:]:
         if not constraint.unique:
             continue
         before = _entries(constraint, [old for i, old in nodes.stored.items() if i in nodes])

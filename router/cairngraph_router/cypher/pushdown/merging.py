@@ -7,6 +7,7 @@ from typing import Final
 
 from cairngraph.errors import CairnGraphError
 from cairngraph_core.cypher import functions
+from cairngraph_core.cypher.functions.aggregates import Collect
 from cairngraph_core.cypher.values import Value, grouping_key, size_of
 from cairngraph_core.model import pipelines as pipe
 from cairngraph_router.cypher.operators.grouping import OWN_KEYS
@@ -92,9 +93,11 @@ class _Totals:
             for group, own in _by_group(partial.groups[some], values).items():
                 number = numbers[group]
                 fresh = self._unseen(number, own, has_own_keys) if is_distinct else own
-                add = accumulators[number].add
-                for value in fresh:
-                    add(value)
+                if isinstance(accumulator := accumulators[number], Collect):
+                    accumulator.merge(fresh)
+                else:
+                    for value in fresh:
+                        accumulator.add(value)
                 added += fresh
             if is_distinct or self._function.keeps_values:
                 entries_bytes = _ENTRY_BYTES * len(added) if is_distinct else 0
