@@ -22,7 +22,7 @@ RUNTIME := $(VENV)/.runtime-$(TOOLCHAIN)
 DEV := $(VENV)/.dev-$(TOOLCHAIN)
 INPUTS := pyproject.toml setup.py constraints.txt $(CRATE) $(wildcard node/raft/src/*.rs)
 
-.PHONY: help install demo demo-cluster test test-tools lint format stubs baseline check-install
+.PHONY: help install demo demo-cluster test test-long test-tools lint format stubs baseline check-install
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -36,8 +36,11 @@ demo: $(RUNTIME) ## Take a short tour on the embedded server
 demo-cluster: $(RUNTIME) ## Take the tour on three nodes, and kill a leader
 	@$(BIN)/cairngraph demo --cluster
 
-test: $(DEV) ## Run the tests; ARGS goes to pytest
-	$(PYTEST) -m "not tools" $(ARGS)
+test: $(DEV) ## Run the tests, but for the two kinds below; ARGS goes to pytest
+	$(PYTEST) -m "not long and not tools" $(ARGS)
+
+test-long: $(DEV) ## Run the long tests: faults on clusters, simulated schedules, the openCypher TCK
+	$(PYTEST) -m long $(ARGS)
 
 test-tools: $(DEV) ## Run the tests that need outside programs, which .ci/tools installs
 	PATH="$(CURDIR)/.tools/bin:$$PATH" $(PYTEST) -m tools $(ARGS)

@@ -12,6 +12,8 @@ from cairngraph_ops.bench import workload
 from cairngraph_ops.bench.trials import graph
 from cairngraph_ops.bench.trials.sample import WrongAnswer
 
+pytestmark = pytest.mark.long
+
 
 def test_answers_agree_and_a_missing_peer_has_no_figure(tmp_path: Path) -> None:
     rows = ["lookup", "3-hop", "group-by", "get-node", "traverse", "vector-batch", "vector-filter"]

@@ -18,6 +18,8 @@ from telemetry.collector import Collector
 
 from .cast import BACKEND, CODE, FILES, PROMPT, agent_of, asked, data_of, events_of, work
 
+pytestmark = pytest.mark.long
+
 # The last agent of each phase, so that where a phase has several, it is half done.
 VICTIMS = [
     "ArchitectureAgent",

@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from random import Random
 
+import pytest
+
 from cairngraph import GraphEngine, errors
 from cairngraph_ops import backups
 from cairngraph_ops.local.children import stop_children
@@ -16,6 +18,8 @@ from changes import mirror
 from changes.reading import poll_all, story, take
 from harness import eventually, require_raft
 from harness.fleet import Fleet
+
+pytestmark = pytest.mark.long
 
 PASSING = (errors.Conflict, errors.Unavailable, errors.OutcomeUnknown)
 

@@ -14,6 +14,8 @@ from cairngraph import GraphEngine
 from harness import cairngraph, eventually
 from harness.commands import COMMAND
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(autouse=True)
 def _needs():

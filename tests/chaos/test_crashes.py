@@ -6,6 +6,8 @@ from cairngraph.errors import Unavailable
 from cairngraph_ops.chaos.cluster.orders import Disk
 from cairngraph_ops.chaos.cluster.rig import id_on_shard
 
+pytestmark = pytest.mark.long
+
 
 def test_kill_a_leader_and_then_every_process(rig, load, anomalies):
     rig.nodes[rig.leader_of(0)].kill()

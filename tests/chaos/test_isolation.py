@@ -12,6 +12,8 @@ from cairngraph_ops.chaos.cluster.rig import SHARDS, id_on_shard
 from cairngraph_ops.chaos.workloads.bank import Audit, Transfer
 from harness import eventually
 
+pytestmark = pytest.mark.long
+
 HOUR_SECONDS = 3600
 ON_EVERY_SHARD = [id_on_shard(shard, "n") for shard in range(1, SHARDS + 1)]
 

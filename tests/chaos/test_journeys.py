@@ -13,6 +13,8 @@ from cairngraph_ops.chaos.cluster.replay import Replay
 from cairngraph_ops.chaos.cluster.rig import SHARDS, id_on_shard
 from harness import eventually
 
+pytestmark = pytest.mark.long
+
 BREACHES = "MATCH (ji)-[:SLA_BREACHED]->() RETURN ji.id AS id ORDER BY id"
 
 

@@ -11,6 +11,8 @@ from cairngraph_ops.chaos.cluster.catch_up import catch_up
 from cairngraph_ops.chaos.cluster.rig import SHARDS, id_on_shard
 from harness import eventually
 
+pytestmark = pytest.mark.long
+
 # The first is the one that the meta group prefers as its leader.
 WITNESS, LAGGARD, SUBJECT = 1, 2, 3
 

@@ -11,6 +11,8 @@ import harness
 from cairngraph import GraphEngine, errors
 from cairngraph_ops.local.launch import launch_server
 
+pytestmark = pytest.mark.long
+
 MARK = "a-value-to-look-for"
 
 

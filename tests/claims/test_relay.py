@@ -9,10 +9,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from cairngraph import GraphEngine
 from cairngraph_ops.chaos.history import Operation, Outcome, Stopwatch
 from cairngraph_ops.chaos.workloads.relay import Complete, ReadRelay, Relay
 from harness import eventually
+
+pytestmark = pytest.mark.long
 
 ITEMS = int(os.environ.get("CAIRNGRAPH_TEST_RELAY_ITEMS", 200))
 AGENTS = 8

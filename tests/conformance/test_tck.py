@@ -19,6 +19,7 @@ def all_scenarios(kit):
     return found
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("shards", [1, 4])
 def test_only_the_known_failures_fail(kit, all_scenarios, shards):

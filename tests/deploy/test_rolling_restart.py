@@ -11,10 +11,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import permutations
 
+import pytest
+
 from cairngraph import AsyncGraphEngine, GraphEngine
 from deploy.balancer import balancer
 from harness import eventually, require_raft
 from harness.fleet import Fleet
+
+pytestmark = pytest.mark.long
 
 PAUSE_SECONDS = 0.4
 

@@ -13,6 +13,8 @@ from cairngraph.v1.cluster_service_pb2_grpc import ClusterServiceStub
 from cairngraph_ops.local.launch import launch_cluster, launch_server
 from harness import bank, cairngraph, require_raft
 
+pytestmark = pytest.mark.long
+
 IDS = [f"n{number}" for number in range(12)]
 
 

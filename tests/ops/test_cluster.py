@@ -10,6 +10,8 @@ from cairngraph import GraphEngine, errors
 from cairngraph_ops.local.launch import launch_cluster, launch_server
 from harness import cairngraph, cluster_status, eventually, is_running, require_raft
 
+pytestmark = pytest.mark.long
+
 FREE_PORTS = ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
 
 

@@ -11,6 +11,8 @@ from cairngraph import GraphEngine, errors
 from harness import bank, cairngraph, eventually, require_raft
 from harness.fleet import Fleet
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def fleet(tmp_path):

@@ -15,6 +15,8 @@ from cairngraph_ops.process import addresses
 from harness import cairngraph, cluster_status, eventually, http_get, require_raft
 from harness.commands import COMMAND
 
+pytestmark = pytest.mark.long
+
 FREE_PORTS = ["--listen", "127.0.0.1:0", "--http", "127.0.0.1:0"]
 
 

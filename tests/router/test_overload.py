@@ -18,6 +18,8 @@ from cairngraph.v1.session_service_pb2 import Call, SessionRequest
 from cairngraph.v1.session_service_pb2_grpc import SessionServiceStub
 from harness import calls_in_flight, eventually, metric
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def stalled(cluster):

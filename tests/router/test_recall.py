@@ -3,9 +3,12 @@
 import re
 
 import numpy as np
+import pytest
 
 from cairngraph import GraphEngine
 from harness import eventually, http_get
+
+pytestmark = pytest.mark.long
 
 
 def is_indexed(deployment):

@@ -11,6 +11,8 @@ from cairngraph_ops.chaos.history import Outcome
 from cairngraph_ops.chaos.simulation.campaign import simulate
 from cairngraph_ops.chaos.simulation.schedule import Plan, run_schedule
 
+pytestmark = pytest.mark.long
+
 RARE_PATHS = {
     "snapshots received",
     "segments trimmed",
