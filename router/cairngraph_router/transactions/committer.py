@@ -38,6 +38,7 @@ from cairngraph_router.access.grants import UNLIMITED, Access
 from cairngraph_router.access.guard import redact
 from cairngraph_router.routing.leases import change_lease
 from cairngraph_router.transactions.deleters import fill_deleters
+from cairngraph_router.transactions.latches import Latches
 from cairngraph_router.transactions.transaction import Backend, Transaction
 from cairngraph_router.transactions.uniqueness import complete_violation
 
@@ -80,6 +81,7 @@ class Committer:
         self._clock = host.clock
         self._backend = backend
         self._directory = backend.fanout.directory
+        self._first_embeddings = Latches()
         self.on_commit: Callable[[Transaction], None] = lambda _: None
 
     async def run(self, request: Request, statement: Statement[T]) -> T:
@@ -211,6 +213,16 @@ class Committer:
 
     async def _attempt(self, request: Request, transaction: Transaction) -> Verdict:
         """Return an outcome or a refusal."""
+        buffer = transaction.buffer
+        # A label's first embedding changes the schema on every shard. Many at once would only
+        # knock each other's locks out, and once one has committed the rest have nothing to change.
+        if buffer.dimensions and buffer.next_schema(transaction.schema):
+            async with self._first_embeddings.hold(transaction.tenant):
+                if buffer.next_schema(transaction.schema):
+                    return await self._send(request, transaction)
+        return await self._send(request, transaction)
+
+    async def _send(self, request: Request, transaction: Transaction) -> Verdict:
         _ATTEMPTS.value += 1
         shard_count, buffer = self._directory.shard_count, transaction.buffer
         while True:
