@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby, repeat
-from operator import itemgetter
 from typing import Final
 
 import msgspec
@@ -34,8 +33,6 @@ _LOAD_BATCH_EDGES: Final = 5000
 _LOAD_TURN_BYTES: Final = 4 * 1024 * 1024
 _VERSION_COST_BYTES: Final = 1024  # even an empty version takes as long as reading this much
 _NO_METADATA: Final = encode({})
-_ID: Final = itemgetter(0)
-_RECORD: Final = itemgetter(1)
 
 
 class Versions:
@@ -119,7 +116,7 @@ class Versions:
         batch: Batch,
     ) -> list[str]:
         """Returns the ids whose slots this shard owns."""
-        ids, records = [*map(_ID, changes)], [*map(_RECORD, changes)]
+        ids, records = [change[0] for change in changes], [change[1] for change in changes]
         places = keys.entities(kind, tenant, ids, keys.stamp(timestamp, live=True))
         if not all(records):
             dead = keys.stamp(timestamp, live=False)

@@ -104,7 +104,7 @@ def _never_null(schema: Map) -> Map:
 
 def _reference(kind: type) -> Map:
     if kind not in ATTRIBUTES:
-        raise NotImplementedError
+        raise NotImplementedError  # how a schema hook tells msgspec that it does not know a type
     return {"$ref": _REFERENCE.format(name=kind.__name__)}
 
 
