@@ -12,7 +12,12 @@ from cairngraph.internal.v1 import lease_pb2
 from cairngraph.internal.v1 import node_service_pb2 as pb
 from cairngraph.internal.v1.changes_pb2 import WaitForCommitRequest, WaitForCommitResponse
 from cairngraph.internal.v1.history_pb2 import HoldCommand
-from cairngraph.internal.v1.log_pb2 import PrepareCommand, ResolveCommand, ShardCommand
+from cairngraph.internal.v1.log_pb2 import (
+    InsertCommand,
+    PrepareCommand,
+    ResolveCommand,
+    ShardCommand,
+)
 from cairngraph.internal.v1.provenance_pb2 import HoldHistoryResponse
 from cairngraph.internal.v1.restore_pb2 import RestoreProgress
 from cairngraph.internal.v1.state_pb2 import Placement, RequestKey
@@ -64,6 +69,7 @@ class NodeService:
             "take_timestamps": self._take_timestamps,
             "change_placement": self._change_placement,
             "commit": self._commit,
+            "insert": self._insert,
             "prepare": self._prepare,
             "resolve": self._resolve,
             "inquire": self._inquire,
@@ -192,6 +198,9 @@ class NodeService:
 
     async def _commit(self, group: int, request: pb.CommitRequest) -> pb.Verdict:
         return await self._to_write(group).coordinator.commit(request)
+
+    async def _insert(self, group: int, request: InsertCommand) -> pb.InsertResponse:
+        return await self._to_write(group).sequencer.insert(request)
 
     async def _prepare(self, group: int, request: PrepareCommand) -> pb.Verdict:
         return await self._to_write(group).sequencer.prepare(request)

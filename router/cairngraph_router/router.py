@@ -42,7 +42,7 @@ class Router:
         self.directory = directory
         self._tasks = Tasks(lambda error: logger.error("background work failed", exc_info=error))
         self.backend = Backend(Fanout(host, directory), Timestamps(directory, self._tasks), {})
-        self.committer = Committer(host, self.backend)
+        self.committer = Committer(host, self.backend, self._tasks)
         self.transactions = OpenTransactions(host, self.backend)
         self.feeds = Feeds(self.backend, self._tasks)
         self.latches = Latches()

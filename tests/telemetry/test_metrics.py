@@ -47,7 +47,8 @@ def test_calls_are_counted_and_timed_under_no_name_of_a_user(server, engine, ten
     assert total(at, "call_errors_total", **edges, error="AlreadyExists") == 2
     assert total(at, "call_seconds_bucket", **edges, le="+Inf") == 3
     assert total(at, "call_seconds_sum", **edges) > 0
-    assert total(at, "node_calls_total", operation="commit") >= 2
+    assert total(at, "node_calls_total", operation="commit") >= 3
+    assert total(at, "node_calls_total", operation="insert") >= 1
     assert total(at, "log_sync_seconds_count") >= 2
     text = http_get(at, "/metrics")[1].lower()
     assert "private" not in text

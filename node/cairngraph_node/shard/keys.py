@@ -29,7 +29,6 @@ from typing import Final
 
 import msgspec
 
-from cairngraph.internal.v1.state_pb2 import RequestKey
 from cairngraph_core.model.slots import SLOTS, slot_of
 from cairngraph_node.consensus.machine import GROUP_KEYS
 
@@ -133,8 +132,8 @@ def names_of(key: bytes) -> list[str]:
     return key[3 : -STAMP_BYTES - 1].decode().split("\0")
 
 
-def outcome(request: RequestKey) -> bytes:
-    return request.slot.to_bytes(2) + OUTCOME + f"{request.tenant}\0{request.request_id}".encode()
+def outcome(slot: int, tenant: str, request_id: str) -> bytes:
+    return _SLOT_KEYS[slot] + OUTCOME + f"{tenant}\0{request_id}".encode()
 
 
 def lease(tenant: str, node_id: str) -> bytes:

@@ -4,11 +4,16 @@ import asyncio
 from collections import deque
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Final
+from typing import Any, Final
 
 from cairngraph.errors import CairnGraphError, Unavailable
-from cairngraph.internal.v1.log_pb2 import PrepareCommand, ResolveCommand, ShardCommand
-from cairngraph.internal.v1.node_service_pb2 import Verdict, Witness
+from cairngraph.internal.v1.log_pb2 import (
+    InsertCommand,
+    PrepareCommand,
+    ResolveCommand,
+    ShardCommand,
+)
+from cairngraph.internal.v1.node_service_pb2 import InsertResponse, Verdict, Witness
 from cairngraph_core.cluster.link import NotLeader
 from cairngraph_core.cluster.timestamps import Timestamps
 from cairngraph_core.tasks import settle
@@ -27,7 +32,8 @@ class _Round:
     """Commits that arrived in one term, before one call for timestamps."""
 
     term: int
-    commits: list[tuple[ShardCommand, asyncio.Future[Verdict]]] = field(default_factory=list)
+    commits: list[tuple[ShardCommand, asyncio.Future[Any]]] = field(default_factory=list)
+    timestamp_count: int = 0
     passed: asyncio.Event = field(default_factory=asyncio.Event)  # each is proposed or refused
     last_index: int = 0  # once they are proposed
     spans: list[tracing.Span] = field(default_factory=list)  # of those that are in a trace
@@ -35,14 +41,12 @@ class _Round:
     @cached_property
     def written_ids(self) -> set[str]:
         """Of nodes and edges, in any tenant."""
-        parts = (command.commit.part for command, _ in self.commits)
-        return {
-            entity_id
-            for part in parts
-            for writes in (part.nodes, part.edges)
-            for ids in (writes.deleted_ids, writes.created_ids, writes.updated_ids)
-            for entity_id in ids
-        }
+        written: set[str] = set()
+        for command, _ in self.commits:
+            written.update(command.insert.node_ids)
+            for writes in (command.commit.part.nodes, command.commit.part.edges):
+                written.update(writes.deleted_ids, writes.created_ids, writes.updated_ids)
+        return written
 
     def refuse(self, error: CairnGraphError) -> None:
         for _, future in self.commits:
@@ -66,6 +70,13 @@ class Sequencer:
 
     def commit(self, command: ShardCommand) -> asyncio.Future[Verdict]:
         """Stamp and propose a commit. `Unavailable` means that it was never proposed."""
+        return self._gather(command, 1)
+
+    def insert(self, command: InsertCommand) -> asyncio.Future[InsertResponse]:
+        """As `commit`, with a timestamp for each row."""
+        return self._gather(ShardCommand(insert=command), len(command.node_ids))
+
+    def _gather(self, command: ShardCommand, timestamp_count: int) -> asyncio.Future[Any]:
         term = self._replica.require_leadership()
         if self._gathering and self._gathering.term != term:
             self._gathering.refuse(NotLeader(self._replica.group))
@@ -73,8 +84,9 @@ class Sequencer:
         if self._gathering is None:
             self._gathering = _Round(term)
             self._arrived.set()
-        future: asyncio.Future[Verdict] = asyncio.get_running_loop().create_future()
+        future = asyncio.get_running_loop().create_future()
         self._gathering.commits.append((command, future))
+        self._gathering.timestamp_count += timestamp_count
         if parent := tracing.traceparent():
             where = {"cairngraph.shard": self._replica.group, "cairngraph.term": term}
             span = tracing.Span("raft commit", tracing.Kind.STEP, parent, where)
@@ -123,7 +135,7 @@ class Sequencer:
             if current is None:
                 continue
             try:
-                self._propose(current, await self.take_timestamps(len(current.commits)))
+                self._propose(current, await self.take_timestamps(current.timestamp_count))
             except CairnGraphError as error:
                 current.refuse(Unavailable(error.message))
             self._stamping = None
@@ -140,13 +152,13 @@ class Sequencer:
         finally:
             self._last_wait_seconds = now() - asked
 
-    def _propose(self, current: _Round, first: int) -> None:
+    def _propose(self, current: _Round, timestamp: int) -> None:
         # Another leader in between may have served reads past these timestamps.
         if self._replica.leading_term != current.term:
             raise NotLeader(self._replica.group)
-        for timestamp, (command, future) in enumerate(current.commits, first):
+        for command, future in current.commits:
             if not future.done():
-                command.commit.outcome.timestamp = timestamp
+                timestamp += _stamp(command, timestamp)
                 self._replica.propose(command.SerializeToString(), future)
         current.last_index = self._replica.flush_proposals()
         for span in current.spans:
@@ -165,3 +177,12 @@ class Sequencer:
     def close(self) -> None:
         for unfinished in filter(None, (self._stamping, self._gathering)):
             unfinished.refuse(NotLeader(self._replica.group))
+
+
+def _stamp(command: ShardCommand, first: int) -> int:
+    """Give a command its timestamps, and return how many it took."""
+    if command.HasField("insert"):
+        command.insert.timestamp = first
+        return len(command.insert.node_ids)
+    command.commit.outcome.timestamp = first
+    return 1

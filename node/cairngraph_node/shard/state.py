@@ -9,13 +9,16 @@ from cairngraph.errors import Conflict, Unavailable
 from cairngraph.internal.v1.lease_pb2 import Lease
 from cairngraph.internal.v1.log_pb2 import (
     CommitCommand,
+    InsertCommand,
     Part,
     PrepareCommand,
     ResolveCommand,
     ShardCommand,
 )
-from cairngraph.internal.v1.node_service_pb2 import Verdict
+from cairngraph.internal.v1.node_service_pb2 import InsertResponse, Verdict
 from cairngraph.internal.v1.state_pb2 import Outcome, RequestKey, Schema
+from cairngraph_core.model.insertions import Insertion, rows_of
+from cairngraph_core.model.slots import slot_of
 from cairngraph_node.consensus.machine import Batch
 from cairngraph_node.graph.tenants import Graphs
 from cairngraph_node.shard import keys
@@ -75,7 +78,7 @@ class ShardState:
         return Schema.FromString(item[1]) if item and item[0][:-8] == key[:-8] else _NO_SCHEMA
 
     def outcome(self, request: RequestKey) -> Outcome | None:
-        value = self._store.get(keys.outcome(request))
+        value = self._store.get(keys.outcome(request.slot, request.tenant, request.request_id))
         return None if value is None else Outcome.FromString(value)
 
     def decision(self, attempt_id: bytes) -> int | None:
@@ -87,10 +90,14 @@ class ShardState:
         oldest = next(self._store.scan(keys.EXPIRIES, keys.after(keys.EXPIRIES)), None)
         return int.from_bytes(oldest[0][-8:]) if oldest else None
 
-    def apply(self, command: ShardCommand, batch: Batch) -> Verdict | Lease | bool | None:
+    def apply(
+        self, command: ShardCommand, batch: Batch
+    ) -> Verdict | InsertResponse | Lease | bool | None:
         match command.WhichOneof("command"):
             case "commit":
                 return self._commit(command.commit, batch)
+            case "insert":
+                return self._insert(command.insert, batch)
             case "prepare":
                 return self._prepare(command.prepare, batch)
             case "resolve":
@@ -116,7 +123,8 @@ class ShardState:
 
     def _commit(self, command: CommitCommand, batch: Batch) -> Verdict:
         request, outcome, attempt_id = command.request, command.outcome, command.attempt_id
-        key, timestamp = keys.outcome(request), outcome.timestamp
+        key = keys.outcome(request.slot, request.tenant, request.request_id)
+        timestamp = outcome.timestamp
         if (earlier := self._store.get(key)) is not None:
             return Verdict(outcome=Outcome.FromString(earlier))
         if attempt_id and self.decision(attempt_id) is not None:
@@ -128,9 +136,37 @@ class ShardState:
             self._write(request, part, timestamp, batch)
         if attempt_id:
             self._decide(attempt_id, timestamp, batch)
-        batch.puts.append((key, outcome.SerializeToString()))
-        batch.puts.append((keys.EXPIRIES + timestamp.to_bytes(8), key))
+        _record(key, outcome, batch)
         return Verdict(outcome=outcome)
+
+    def _insert(self, command: InsertCommand, batch: Batch) -> InsertResponse:
+        tenant, schema_version = command.tenant, command.schema_version
+        is_open = not self.restoration.is_under_way
+        is_open &= schema_version >= self.schema(tenant).version
+        recorded: set[bytes] = set()  # in `batch`, where the store cannot see them yet
+        timestamps = []
+        for timestamp, row in enumerate(rows_of(command), command.timestamp):
+            key = keys.outcome(slot_of(row.node_id), tenant, row.request_id)
+            is_new = key not in recorded and self._store.get(key) is None
+            if is_open and is_new and self._is_free(tenant, schema_version, row):
+                self.versions.insert(tenant, row, timestamp, batch)
+                outcome = Outcome(
+                    payload_hash=row.payload_hash, timestamp=timestamp, id_seed=row.id_seed
+                )
+                _record(key, outcome, batch)
+                recorded.add(key)
+                timestamps.append(timestamp)
+            else:
+                timestamps.append(0)
+        if recorded:
+            self.news.announce(tenant, max(timestamps))
+        return InsertResponse(timestamps=timestamps)
+
+    def _is_free(self, tenant: str, schema_version: int, row: Insertion) -> bool:
+        """Tell whether neither a node nor a lock stands in the way of a row."""
+        if self.prepared:
+            return not self._check(Footprint(tenant, row.part(schema_version), self.versions))
+        return not self.versions.graphs.to_read(tenant).nodes.exists(row.node_id)
 
     def _prepare(self, command: PrepareCommand, batch: Batch) -> Verdict:
         attempt_id = command.attempt_id
@@ -206,6 +242,11 @@ class ShardState:
         expired = self._store.scan(keys.EXPIRIES, keys.EXPIRIES + before.to_bytes(8))
         for key, outcome_key in islice(expired, _EXPIRE_MAX):
             batch.deletes += (key, outcome_key)
+
+
+def _record(key: bytes, outcome: Outcome, batch: Batch) -> None:
+    expiry = keys.EXPIRIES + outcome.timestamp.to_bytes(8)
+    batch.puts += (key, outcome.SerializeToString()), (expiry, key)
 
 
 def _is_outrun(footprint: Footprint, prepared: Footprint) -> bool:

@@ -11,6 +11,7 @@ import msgspec
 
 from cairngraph.internal.v1.log_pb2 import Part, Writes
 from cairngraph.internal.v1.state_pb2 import RequestKey
+from cairngraph_core.model.insertions import Insertion
 from cairngraph_core.model.records import (
     EdgeHead,
     NodeRecord,
@@ -106,6 +107,19 @@ class Versions:
             if commit.marks is None:
                 index_contributions(keys.NODE, node_changes, commit, timestamp, self.read, batch)
                 index_contributions(keys.EDGE, edge_changes, commit, timestamp, self.read, batch)
+
+    def insert(self, tenant: str, row: Insertion, timestamp: int, batch: Batch) -> None:
+        """Do what `write` would with the row's part."""
+        node_id, record = row.node_id, row.record
+        node = decode_node(record)
+        self.graphs.to_write(tenant).set_node(node_id, timestamp, node)
+        self.agenda.note(tenant, node_id, node)
+        metadata = msgspec.Raw(row.agent_metadata or _NO_METADATA)
+        commit = keys.CommitRecord(tenant, row.request_id, metadata, [node_id], [], [], row.key_id)
+        key = keys.entity(keys.NODE, tenant, node_id) + keys.stamp(timestamp, live=True)
+        batch.puts += (key, record), (keys.commit(timestamp), encode(commit))
+        if node.agent_metadata:
+            index_contributions(keys.NODE, [(node_id, record)], commit, timestamp, self.read, batch)
 
     def _put(
         self,

@@ -111,6 +111,13 @@ class Buffer:
         self._writes += count
         self._bytes += size
 
+    def lone_new_node(self) -> Version[NodeRecord] | None:
+        """Return the node that it creates, if it has done nothing else."""
+        does_more = self._reads or self.fences or self.edit_schema or self.add_to_parts
+        if self._writes == 1 and not does_more:
+            return next(iter(self.nodes.created.values()), None)
+        return None
+
     def next_schema(self, schema: Schema) -> Schema | None:
         """Return `schema` as the transaction changes it, or None if it does not."""
         if not self.checked_under <= {schema.version}:

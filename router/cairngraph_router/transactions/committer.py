@@ -30,17 +30,20 @@ from cairngraph.internal.v1.state_pb2 import Outcome, RequestKey
 from cairngraph.values import Properties
 from cairngraph_core.cluster.directory import Doubt
 from cairngraph_core.host import Host
+from cairngraph_core.model.insertions import Insertion
 from cairngraph_core.model.records import encode
 from cairngraph_core.model.slots import ID_SEED_BYTES, shard_of, slot_of
-from cairngraph_core.tasks import Backoff
+from cairngraph_core.tasks import Backoff, Tasks
+from cairngraph_core.telemetry import tracing
 from cairngraph_core.telemetry.metrics import Count
 from cairngraph_router.access.grants import UNLIMITED, Access
 from cairngraph_router.access.guard import redact
 from cairngraph_router.routing.leases import change_lease
+from cairngraph_router.transactions.convoys import Convoys
 from cairngraph_router.transactions.deleters import fill_deleters
 from cairngraph_router.transactions.latches import Latches
 from cairngraph_router.transactions.transaction import Backend, Transaction
-from cairngraph_router.transactions.uniqueness import complete_violation
+from cairngraph_router.transactions.uniqueness import complete_violation, is_constrained
 
 T = TypeVar("T")
 Answer: TypeAlias = Callable[[int], T]  # makes a response from the commit's timestamp
@@ -76,11 +79,12 @@ class _Parts:
 
 
 class Committer:
-    def __init__(self, host: Host, backend: Backend) -> None:
+    def __init__(self, host: Host, backend: Backend, tasks: Tasks) -> None:
         self._random = host.random
         self._clock = host.clock
         self._backend = backend
         self._directory = backend.fanout.directory
+        self._convoys = Convoys(self._directory, tasks)
         self._first_embeddings = Latches()
         self.on_commit: Callable[[Transaction], None] = lambda _: None
 
@@ -95,6 +99,11 @@ class Committer:
             transaction = self._begin(request, id_seed, timestamp)
             try:
                 answer = await statement(transaction, request.agent_metadata)
+                if (seat := self._join_convoy(request, transaction)) and (
+                    inserted_at := await seat
+                ):
+                    self.on_commit(transaction)
+                    return answer(inserted_at)
                 verdict = await self._attempt(request, transaction)
             except Internal:
                 raise
@@ -210,6 +219,31 @@ class Committer:
 
     def _home(self, request: Request) -> int:
         return shard_of(request.key.slot, self._directory.shard_count)
+
+    def _join_convoy(self, request: Request, transaction: Transaction) -> Awaitable[int] | None:
+        """Send a transaction the short way, if it is an insertion.
+
+        One in a trace goes by itself, since a call to a server belongs to one trace.
+        """
+        buffer, schema, key = transaction.buffer, transaction.schema, request.key
+        node = buffer.lone_new_node()
+        if node is None or transaction.timestamp or tracing.current():
+            return None
+        if slot_of(node.id) != key.slot or is_constrained(schema, node.record):
+            return None
+        if buffer.next_schema(schema):
+            return None
+        _ATTEMPTS.value += 1
+        row = Insertion(
+            key.request_id,
+            request.payload_hash,
+            transaction.ids.seed,
+            request.access.key_id,
+            encode(request.agent_metadata) if request.agent_metadata else b"",
+            node.id,
+            node.encoded,
+        )
+        return self._convoys.join(self._home(request), key.tenant, schema, row, request.doubt)
 
     async def _attempt(self, request: Request, transaction: Transaction) -> Verdict:
         """Return an outcome or a refusal."""

@@ -49,6 +49,10 @@ def fill_entries(
             changes.add(id=entry_id, node_id=node_id)
 
 
+def is_constrained(schema: Schema, node: NodeRecord) -> bool:
+    return any(index.unique and index.label in node.labels for index in schema.property_indexes[:])
+
+
 def complete_violation(
     refusal: ErrorDetail, schema: Schema, nodes: Changes[NodeRecord], backfill: Backfill
 ) -> None:

@@ -66,6 +66,7 @@ class ShardCommand(_message.Message):
     ABORT_FIELD_NUMBER: _builtins.int
     EXPIRE_FIELD_NUMBER: _builtins.int
     RESTORE_FIELD_NUMBER: _builtins.int
+    INSERT_FIELD_NUMBER: _builtins.int
     FORGET_FIELD_NUMBER: _builtins.int
     ERASE_FIELD_NUMBER: _builtins.int
     HOLD_FIELD_NUMBER: _builtins.int
@@ -83,6 +84,8 @@ class ShardCommand(_message.Message):
     @_builtins.property
     def restore(self) -> _restore_pb2.RestoreCommand: ...
     @_builtins.property
+    def insert(self) -> Global___InsertCommand: ...
+    @_builtins.property
     def forget(self) -> _history_pb2.ForgetCommand: ...
     @_builtins.property
     def erase(self) -> _history_pb2.EraseCommand: ...
@@ -99,16 +102,17 @@ class ShardCommand(_message.Message):
         abort: Global___AbortCommand | None = ...,
         expire: Global___ExpireCommand | None = ...,
         restore: _restore_pb2.RestoreCommand | None = ...,
+        insert: Global___InsertCommand | None = ...,
         forget: _history_pb2.ForgetCommand | None = ...,
         erase: _history_pb2.EraseCommand | None = ...,
         hold: _history_pb2.HoldCommand | None = ...,
         lease: _lease_pb2.LeaseCommand | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "erase", b"erase", "expire", b"expire", "forget", b"forget", "hold", b"hold", "lease", b"lease", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "erase", b"erase", "expire", b"expire", "forget", b"forget", "hold", b"hold", "insert", b"insert", "lease", b"lease", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "erase", b"erase", "expire", b"expire", "forget", b"forget", "hold", b"hold", "lease", b"lease", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["abort", b"abort", "command", b"command", "commit", b"commit", "erase", b"erase", "expire", b"expire", "forget", b"forget", "hold", b"hold", "insert", b"insert", "lease", b"lease", "prepare", b"prepare", "resolve", b"resolve", "restore", b"restore"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["commit", "prepare", "resolve", "abort", "expire", "restore", "forget", "erase", "hold", "lease"]  # noqa: Y015
+    _WhichOneofReturnType_command: _TypeAlias = _typing.Literal["commit", "prepare", "resolve", "abort", "expire", "restore", "insert", "forget", "erase", "hold", "lease"]  # noqa: Y015
     _WhichOneofArgType_command: _TypeAlias = _typing.Literal["command", b"command"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_command) -> _WhichOneofReturnType_command | None: ...
 
@@ -149,6 +153,67 @@ class CommitCommand(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CommitCommand: _TypeAlias = CommitCommand  # noqa: Y015
+
+@_typing.final
+class InsertCommand(_message.Message):
+    """Short for a CommitCommand for each row, in order, that read nothing and creates one node in its
+    request's slot. A row that such a command would not commit is declined, and leaves no trace.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    SCHEMA_VERSION_FIELD_NUMBER: _builtins.int
+    TIMESTAMP_FIELD_NUMBER: _builtins.int
+    REQUEST_IDS_FIELD_NUMBER: _builtins.int
+    PAYLOAD_HASHES_FIELD_NUMBER: _builtins.int
+    ID_SEEDS_FIELD_NUMBER: _builtins.int
+    KEY_IDS_FIELD_NUMBER: _builtins.int
+    AGENT_METADATA_FIELD_NUMBER: _builtins.int
+    NODE_IDS_FIELD_NUMBER: _builtins.int
+    RECORDS_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    schema_version: _builtins.int
+    """As in Part. No uniqueness constraint of that schema covers the nodes."""
+    timestamp: _builtins.int
+    """That of the first row. The rest follow it one by one, declined or not."""
+    @_builtins.property
+    def request_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The columns, as in RequestKey, Outcome, Part and Writes."""
+
+    @_builtins.property
+    def payload_hashes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def id_seeds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def key_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def agent_metadata(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    @_builtins.property
+    def node_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def records(self) -> _containers.RepeatedScalarFieldContainer[_builtins.bytes]: ...
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        schema_version: _builtins.int = ...,
+        timestamp: _builtins.int = ...,
+        request_ids: _abc.Iterable[_builtins.str] | None = ...,
+        payload_hashes: _abc.Iterable[_builtins.bytes] | None = ...,
+        id_seeds: _abc.Iterable[_builtins.bytes] | None = ...,
+        key_ids: _abc.Iterable[_builtins.str] | None = ...,
+        agent_metadata: _abc.Iterable[_builtins.bytes] | None = ...,
+        node_ids: _abc.Iterable[_builtins.str] | None = ...,
+        records: _abc.Iterable[_builtins.bytes] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent_metadata", b"agent_metadata", "id_seeds", b"id_seeds", "key_ids", b"key_ids", "node_ids", b"node_ids", "payload_hashes", b"payload_hashes", "records", b"records", "request_ids", b"request_ids", "schema_version", b"schema_version", "tenant", b"tenant", "timestamp", b"timestamp"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___InsertCommand: _TypeAlias = InsertCommand  # noqa: Y015
 
 @_typing.final
 class PrepareCommand(_message.Message):

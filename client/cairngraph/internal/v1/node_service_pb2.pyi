@@ -169,6 +169,7 @@ class Call(_message.Message):
     TAKE_TIMESTAMPS_FIELD_NUMBER: _builtins.int
     CHANGE_PLACEMENT_FIELD_NUMBER: _builtins.int
     COMMIT_FIELD_NUMBER: _builtins.int
+    INSERT_FIELD_NUMBER: _builtins.int
     PREPARE_FIELD_NUMBER: _builtins.int
     RESOLVE_FIELD_NUMBER: _builtins.int
     INQUIRE_FIELD_NUMBER: _builtins.int
@@ -218,6 +219,10 @@ class Call(_message.Message):
     @_builtins.property
     def commit(self) -> Global___CommitRequest:
         """For a shard's leader."""
+
+    @_builtins.property
+    def insert(self) -> _log_pb2.InsertCommand:
+        """The leader sets the timestamp."""
 
     @_builtins.property
     def prepare(self) -> _log_pb2.PrepareCommand: ...
@@ -291,6 +296,7 @@ class Call(_message.Message):
         take_timestamps: Global___TakeTimestampsRequest | None = ...,
         change_placement: Global___ChangePlacementRequest | None = ...,
         commit: Global___CommitRequest | None = ...,
+        insert: _log_pb2.InsertCommand | None = ...,
         prepare: _log_pb2.PrepareCommand | None = ...,
         resolve: _log_pb2.ResolveCommand | None = ...,
         inquire: Global___InquireRequest | None = ...,
@@ -319,11 +325,11 @@ class Call(_message.Message):
         read_commits: Global___ReadCommitsRequest | None = ...,
         checksum: Global___ChecksumRequest | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "match_phrases", b"match_phrases", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "read_topology", b"read_topology", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timers", b"take_timers", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "insert", b"insert", "match_phrases", b"match_phrases", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "read_topology", b"read_topology", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timers", b"take_timers", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "match_phrases", b"match_phrases", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "read_topology", b"read_topology", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timers", b"take_timers", "take_timestamps", b"take_timestamps", "traceparent", b"traceparent", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "cluster_id", b"cluster_id", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "group", b"group", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "insert", b"insert", "match_phrases", b"match_phrases", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "read_topology", b"read_topology", "request", b"request", "resolve", b"resolve", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timers", b"take_timers", "take_timestamps", b"take_timestamps", "traceparent", b"traceparent", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "wait_for_commit", "take_timers", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "match_phrases", "run_fragment", "read_provenance", "read_changes", "read_topology", "read_commits", "checksum"]  # noqa: Y015
+    _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["describe", "send_snapshot", "take_timestamps", "change_placement", "commit", "insert", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "restore", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "wait_for_commit", "take_timers", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "match_phrases", "run_fragment", "read_provenance", "read_changes", "read_topology", "read_commits", "checksum"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_request) -> _WhichOneofReturnType_request | None: ...
 
@@ -340,6 +346,7 @@ class Reply(_message.Message):
     SEND_SNAPSHOT_FIELD_NUMBER: _builtins.int
     TAKE_TIMESTAMPS_FIELD_NUMBER: _builtins.int
     COMMIT_FIELD_NUMBER: _builtins.int
+    INSERT_FIELD_NUMBER: _builtins.int
     PREPARE_FIELD_NUMBER: _builtins.int
     RESOLVE_FIELD_NUMBER: _builtins.int
     INQUIRE_FIELD_NUMBER: _builtins.int
@@ -381,6 +388,8 @@ class Reply(_message.Message):
     def take_timestamps(self) -> Global___TakeTimestampsResponse: ...
     @_builtins.property
     def commit(self) -> Global___Verdict: ...
+    @_builtins.property
+    def insert(self) -> Global___InsertResponse: ...
     @_builtins.property
     def prepare(self) -> Global___Verdict: ...
     @_builtins.property
@@ -447,6 +456,7 @@ class Reply(_message.Message):
         send_snapshot: Global___SendSnapshotResponse | None = ...,
         take_timestamps: Global___TakeTimestampsResponse | None = ...,
         commit: Global___Verdict | None = ...,
+        insert: Global___InsertResponse | None = ...,
         prepare: Global___Verdict | None = ...,
         resolve: Global___ResolveResponse | None = ...,
         inquire: Global___InquireResponse | None = ...,
@@ -476,11 +486,11 @@ class Reply(_message.Message):
         read_changes: _changes_pb2.ChangePage | None = ...,
         read_topology: _topology_pb2.TopologyPage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "match_phrases", b"match_phrases", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "read_topology", b"read_topology", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timers", b"take_timers", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "inquire", b"inquire", "insert", b"insert", "match_phrases", b"match_phrases", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "read_topology", b"read_topology", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timers", b"take_timers", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "match_phrases", b"match_phrases", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "read_topology", b"read_topology", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timers", b"take_timers", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["await_entry", b"await_entry", "barrier", b"barrier", "change_lease", b"change_lease", "change_placement", b"change_placement", "checksum", b"checksum", "commit", b"commit", "count_edges", b"count_edges", "describe", b"describe", "error", b"error", "finish_erasures", b"finish_erasures", "get_latest", b"get_latest", "get_outcome", b"get_outcome", "get_versions", b"get_versions", "hold_history", b"hold_history", "id", b"id", "inquire", b"inquire", "insert", b"insert", "match_phrases", b"match_phrases", "not_leader", b"not_leader", "prepare", b"prepare", "read_changes", b"read_changes", "read_commits", b"read_commits", "read_provenance", b"read_provenance", "read_topology", b"read_topology", "resolve", b"resolve", "response", b"response", "restore", b"restore", "run_fragment", b"run_fragment", "scan_nodes", b"scan_nodes", "search", b"search", "search_text", b"search_text", "send_snapshot", b"send_snapshot", "take_lease", b"take_lease", "take_timers", b"take_timers", "take_timestamps", b"take_timestamps", "wait_for_commit", b"wait_for_commit", "walk", b"walk"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "match_phrases", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "read_commits", "checksum", "wait_for_commit", "take_timers", "read_changes", "read_topology"]  # noqa: Y015
+    _WhichOneofReturnType_response: _TypeAlias = _typing.Literal["error", "not_leader", "describe", "send_snapshot", "take_timestamps", "commit", "insert", "prepare", "resolve", "inquire", "barrier", "get_latest", "get_outcome", "get_versions", "scan_nodes", "count_edges", "walk", "search", "search_text", "match_phrases", "run_fragment", "change_placement", "restore", "read_provenance", "hold_history", "finish_erasures", "take_lease", "change_lease", "await_entry", "read_commits", "checksum", "wait_for_commit", "take_timers", "read_changes", "read_topology"]  # noqa: Y015
     _WhichOneofArgType_response: _TypeAlias = _typing.Literal["response", b"response"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_response) -> _WhichOneofReturnType_response | None: ...
 
@@ -887,6 +897,28 @@ class Verdict(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
+
+@_typing.final
+class InsertResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIMESTAMPS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def timestamps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For each row, the timestamp of its commit, or zero if it was declined."""
+
+    def __init__(
+        self,
+        *,
+        timestamps: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["timestamps", b"timestamps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___InsertResponse: _TypeAlias = InsertResponse  # noqa: Y015
 
 @_typing.final
 class ResolveResponse(_message.Message):

@@ -43,7 +43,14 @@ KINDS: Final = (
 )
 
 _HOUR_NS: Final = 3600 * 10**9
-_AMBUSHED_CALLS: Final = ("send_snapshot", "send_snapshot", "commit", "prepare", "resolve")
+_AMBUSHED_CALLS: Final = (
+    "send_snapshot",
+    "send_snapshot",
+    "commit",
+    "insert",
+    "prepare",
+    "resolve",
+)
 
 
 class Faults:
