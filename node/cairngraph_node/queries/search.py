@@ -1,12 +1,12 @@
 """Vector search: the index for settled nodes, and an exact scan of those that have changed."""
 
 from collections.abc import Sequence
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 
 from cairngraph.errors import Unavailable
-from cairngraph.internal.v1.node_service_pb2 import SearchRequest, SearchResponse
+from cairngraph.internal.v1.node_service_pb2 import SearchRequest, SearchResponse, Selection
 from cairngraph.v1.search_service_pb2 import METRIC_COSINE
 from cairngraph_core.model.embeddings import (
     DOCUMENT,
@@ -26,37 +26,72 @@ from cairngraph_node.queries.view import View
 
 _QUERIES_BETWEEN_PAUSES: Final = 100
 _FETCHED_BETWEEN_MERGES: Final = 1000
+_EVERYTHING: Final = Selection()
+
+
+class Ranking(NamedTuple):
+    """Best first."""
+
+    numbers: Numbers
+    scores: Floats
+
+
+class Search:
+    """The indexes and the nodes that some queries cover."""
+
+    def __init__(
+        self,
+        view: View,
+        queries: Floats,
+        labels: Sequence[str],
+        property_name: str = EMBEDDING,
+        selection: Selection = _EVERYTHING,
+    ) -> None:
+        held = view.graph.vectors.by_space
+        spaces = searched_spaces(held, labels, property_name, queries.shape[1])
+        self._view = view
+        # With no index, this refuses what the first one would.
+        self._queries = spaces[0].prepare(queries, QUERY) if spaces else unit(queries, QUERY)
+        self._indexes = [held[space] for space in spaces]
+        self._selector = Selector(view, selection, [space.label for space in spaces])
+
+    async def rank(self, k: int) -> list[Ranking]:
+        """Return the `k` nearest nodes to each query."""
+        view, selector, indexes = self._view, self._selector, self._indexes
+        if not indexes:
+            return [Ranking(np.zeros(0, np.intp), np.zeros(0, np.float32))] * len(self._queries)
+        for index in indexes:
+            if index.backlog:
+                await catch_up(view, index)
+        await selector.prepare()
+        rankings: list[Ranking] = []
+        for start in range(0, len(self._queries), _QUERIES_BETWEEN_PAUSES):
+            if start:
+                await view.pause()
+            some = self._queries[start : start + _QUERIES_BETWEEN_PAUSES]
+            found = [await _search_index(view, selector, index, some, k) for index in indexes]
+            numbers, scores = merge(found, k * len(indexes))
+            if indexes[0].space.metric == METRIC_COSINE:
+                scores = np.minimum(np.maximum(scores, -1), 1)
+            rankings += map(Ranking, numbers, scores)
+        return rankings if len(indexes) == 1 else [_first_of_each(each, k) for each in rankings]
 
 
 async def search(view: View, request: SearchRequest) -> SearchResponse:
-    dimension, k = request.queries.dimension, request.k
-    queries = np.frombuffer(request.queries.float32_le, "<f4").reshape(-1, dimension)
-    held = view.graph.vectors.by_space
-    spaces = searched_spaces(held, request.labels[:], request.property or EMBEDDING, dimension)
-    response = SearchResponse(may_have_chunks=_may_have_chunks(view, request.labels))
-    if not spaces:
-        unit(queries, QUERY)  # which refuses what the first index would
-        response.counts.extend([0] * len(queries))
-        return response
-    queries, indexes = spaces[0].prepare(queries, QUERY), [held[space] for space in spaces]
-    for index in indexes:
-        if index.backlog:
-            await catch_up(view, index)
-    selector = Selector(view, request.selection, [space.label for space in spaces])
-    await selector.prepare()
-    for start in range(0, len(queries), _QUERIES_BETWEEN_PAUSES):
-        if start:
-            await view.pause()
-        some = queries[start : start + _QUERIES_BETWEEN_PAUSES]
-        found = [await _search_index(view, selector, index, some, k) for index in indexes]
-        hits = merge(found, k * len(indexes))
-        if spaces[0].metric == METRIC_COSINE:
-            hits = Hits(hits.labels, np.minimum(np.maximum(hits.scores, -1), 1))
-        _report(view, hits, k, response, repeats=len(indexes) > 1)
+    queries = np.frombuffer(request.queries.float32_le, "<f4")
+    queries = queries.reshape(-1, request.queries.dimension)
+    labels, property_name = request.labels[:], request.property or EMBEDDING
+    response = SearchResponse(may_have_chunks=may_have_chunks(view, labels))
+    rankings = await Search(view, queries, labels, property_name, request.selection).rank(request.k)
+    ids = view.graph.nodes.ids
+    for numbers, scores in rankings:
+        response.counts.append(len(numbers))
+        response.ids.extend(ids.take(numbers).tolist())
+        response.scores.extend(scores.tolist())
     return response
 
 
-def _may_have_chunks(view: View, labels: Sequence[str]) -> bool:
+def may_have_chunks(view: View, labels: Sequence[str]) -> bool:
     """Every shard has the schema of the chunks, whether or not it holds any."""
     if not view.graphs.to_read(graph_beside(view.tenant)).vectors.by_space:
         return False
@@ -92,15 +127,7 @@ async def _search_index(
     return improved() if fetched else hits
 
 
-def _report(view: View, hits: Hits, k: int, response: SearchResponse, *, repeats: bool) -> None:
-    ids, scores = view.graph.nodes.ids[hits.labels], hits.scores
-    if not repeats:
-        response.counts.extend([ids.shape[1]] * len(ids))
-        response.ids.extend(ids.ravel().tolist())
-        response.scores.extend(scores.ravel().tolist())
-        return
-    for row_ids, row_scores in zip(ids.tolist(), scores.tolist(), strict=True):
-        distinct = dict(zip(row_ids, row_scores, strict=True))  # one node, under several labels
-        response.counts.append(min(k, len(distinct)))
-        response.ids.extend(list(distinct)[:k])
-        response.scores.extend(list(distinct.values())[:k])
+def _first_of_each(ranking: Ranking, k: int) -> Ranking:
+    """A node with several labels is found in several indexes."""
+    places = np.sort(np.unique(ranking.numbers, return_index=True)[1])[:k]
+    return Ranking(ranking.numbers[places], ranking.scores[places])

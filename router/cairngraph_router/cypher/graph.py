@@ -34,6 +34,7 @@ class Graph:
     ) -> None:
         self.transaction = transaction
         self.writes = writes
+        self.has_handles = False  # until it has, no value holds a node or a relationship
         self._backend = backend
         self._memory = memory
         self._nodes: MutableMapping[str, Node] = WeakValueDictionary() if writes else {}
@@ -46,11 +47,13 @@ class Graph:
         """Return the handle of a node that is known to exist."""
         node = self._nodes.get(node_id)
         if node is None:
+            self.has_handles = True
             self._make_room(_HANDLE_BYTES)
             node = self._nodes[node_id] = Node(node_id)
         return node
 
     def edge(self, edge_id: str, edge_type: str, source_id: str, target_id: str) -> Relationship:
+        self.has_handles = True
         if not self.writes:
             return Relationship(edge_id, edge_type, source_id, target_id)
         edge = self._edges.get(edge_id)

@@ -17,6 +17,9 @@ _CELL_BYTES: Final = 12  # at least what a number takes, with its tags
 # Protobuf parsers stop at 100 nested messages. A list takes two, a map three, and properties sixty.
 _DEPTH_MAX: Final = 90
 _ENTITY_DEPTH_MAX: Final = 30
+# By its length, what protobuf puts before a text in a CellList: the tags of `values` and of
+# `string_value`, each with a length of one byte. Writing that takes a fifth of making each cell.
+_TEXT_HEADS: Final = [f"\x0a{length + 2:c}\x22{length:c}" for length in range(126)]
 
 
 class Parts:
@@ -70,13 +73,13 @@ class Parts:
         if depth > _DEPTH_MAX:
             raise faults.too_large("a result's lists are nested at most 45 deep, and its maps 30")
         if type(container) is list:
-            cell.list_value.SetInParent()
-            add = cell.list_value.values.add
-            if set(map(type, container)) == {str} and all(map(str.isascii, container)):  # as ids
+            if _are_short_texts(container):  # as ids are
                 room = _spend(room, sum(map(len, container)) + _CELL_BYTES * len(container))
-                for text in container:
-                    add().string_value = text
+                encoded = "".join([_TEXT_HEADS[len(text)] + text for text in container])
+                cell.list_value.MergeFromString(encoded.encode())
             else:
+                cell.list_value.SetInParent()
+                add = cell.list_value.values.add
                 for item in container:
                     room = self._fill(add(), item, room, depth)
         else:
@@ -130,6 +133,14 @@ class Parts:
         if not entity.timestamp:
             self._uncommitted.append(message)
         return message.ByteSize() + _CELL_BYTES
+
+
+def _are_short_texts(items: list[Value]) -> bool:
+    return (
+        set(map(type, items)) == {str}
+        and all(map(str.isascii, items))
+        and max(map(len, items)) < len(_TEXT_HEADS)
+    )
 
 
 def _spend(room: int, size: int) -> int:

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from cairngraph.internal.v1.node_service_pb2 import SearchRequest
-from cairngraph.v1.graph_pb2 import VectorColumn
+from cairngraph_core.model.embeddings import components
 from cairngraph_core.model.pipelines import Scan, Search, Seek
 from cairngraph_core.model.slots import slots_of
 from cairngraph_node.graph.values import FLOAT, Values
+from cairngraph_node.queries import search as vectors
 from cairngraph_node.queries.nodes import find_nodes, have_labels, in_view
 from cairngraph_node.queries.pipelines.context import Context, Task
 from cairngraph_node.queries.pipelines.tables import CHUNK_ROWS, Entities, Table
-from cairngraph_node.queries.search import search as search_vectors
 
 
 async def scan(context: Context, step: Scan, task: Task) -> Table:
@@ -44,12 +43,12 @@ async def seek(context: Context, step: Seek, task: Task) -> Table:
 
 async def search(context: Context, step: Search, task: Task) -> Table:
     label, vector, k = (context.constants[each.place] for each in (step.label, step.vector, step.k))
-    query = VectorColumn(dimension=len(vector), float32_le=vector.float32_le)
-    request = SearchRequest(queries=query, k=k, labels=() if label is None else [label])
-    hits = await search_vectors(context.view, request)
-    if hits.may_have_chunks:
+    labels = () if label is None else (label,)
+    if vectors.may_have_chunks(context.view, labels):
         context.may_have_chunks = True
         return Table(0, {})
-    numbers = context.view.graph.nodes.find_all(hits.ids[:])
-    scores = Values(np.full(len(numbers), FLOAT, np.int8), np.array(hits.scores[:], np.float64))
-    return Table(len(numbers), {step.node: Entities(numbers), step.score: scores})
+    [(numbers, found)] = await vectors.Search(context.view, components(vector)[None], labels).rank(
+        k
+    )
+    scores = Values(np.full(len(numbers), FLOAT, np.int8), found.astype(np.float64))
+    return Table(len(numbers), {step.node: Entities(numbers.astype(np.intp)), step.score: scores})

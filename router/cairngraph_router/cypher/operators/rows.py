@@ -56,7 +56,8 @@ def _project(step: p.Project, columns: p.Columns) -> Transform:
 def _produce(step: p.Produce, columns: p.Columns) -> Transform:
     async def take(run: Run, rows: Batch) -> Batches:
         if step.names:
-            await run.graph.load(entities_in(rows))
+            if run.graph.has_handles:
+                await run.graph.load(entities_in(rows))
             yield rows
 
     return take
