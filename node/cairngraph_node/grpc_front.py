@@ -46,5 +46,7 @@ class GrpcFront:
     async def _answer(self, calls: Multiplexer, call: pb.Call) -> None:
         reply = await self._service.answer(call)
         calls.outbox.put_field(
-            pb.ExchangeResponse.REPLIES_FIELD_NUMBER, reply, is_alone=calls.has_one_call
+            pb.ExchangeResponse.REPLIES_FIELD_NUMBER,
+            reply.SerializeToString(),
+            is_alone=calls.has_one_call,
         )

@@ -15,6 +15,7 @@ from cairngraph._transport.session import METHOD
 from cairngraph.errors import CairnGraphError, InvalidArgument
 from cairngraph.v1 import session_service_pb2 as pb
 from cairngraph_core.rpc.multiplexer import LoneStream, Multiplexer, Receive
+from cairngraph_core.rpc.outbox import field
 from cairngraph_core.rpc.server import Handlers
 from cairngraph_router.access.credentials import Credentials
 from cairngraph_router.access.gate import credentials_in
@@ -25,6 +26,7 @@ _Rpc: TypeAlias = "grpc.aio.ServicerContext[Any, Any]"
 
 _DEADLINE_SHARE: Final = 0.95  # the rest is for saying why the call failed
 _STATUS_TEXT_MAX: Final = 400  # characters; a status must fit in 8 KiB of trailers
+_REPLY_FIELDS: Final = {each.name: each.number for each in pb.Reply.DESCRIPTOR.fields}
 _HANDLERS: Final[dict[tuple[bool, bool], Any]] = {  # by whether requests and responses stream
     (False, False): grpc.unary_unary_rpc_method_handler,
     (False, True): grpc.unary_stream_rpc_method_handler,
@@ -129,7 +131,7 @@ class _Session:
             if window:
                 self._windows[call.id] = window
                 await window.acquire()
-            self._reply(id=call.id, more=True, **{operation.name: part})
+            self._reply(pb.Reply(id=call.id, more=True), operation, part)
             await self.stream.outbox.wait_for_room()
 
         request, seconds = getattr(call, operation.name), call.timeout_milliseconds / 1000
@@ -140,7 +142,7 @@ class _Session:
         except CairnGraphError as error:
             self._refuse(call, error)
         else:
-            self._reply(id=call.id, **{operation.name: last})
+            self._reply(pb.Reply(id=call.id), operation, last)
         finally:
             self._windows.pop(call.id, None)
 
@@ -149,10 +151,13 @@ class _Session:
         stopping = self._router.admission.is_draining
         self.stream.outbox.put(pb.SessionResponse(replies=[reply], stopping=stopping))
 
-    def _reply(self, **fields: Any) -> None:
-        frame = pb.SessionResponse()
-        frame.replies.add(**fields)
-        self.stream.outbox.put(frame, is_alone=self.stream.has_one_call)
+    def _reply(self, head: pb.Reply, operation: Operation, part: Message) -> None:
+        response = field(_REPLY_FIELDS[operation.name], part.SerializeToString())
+        self.stream.outbox.put_field(
+            pb.SessionResponse.REPLIES_FIELD_NUMBER,
+            head.SerializeToString() + response,
+            is_alone=self.stream.has_one_call,
+        )
 
 
 def _metadata_of(rpc: _Rpc) -> dict[str, str]:

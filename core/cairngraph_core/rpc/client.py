@@ -67,7 +67,7 @@ class GrpcLink:
         call_id = call.id = next(self._ids)
         future: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
         connection.waiting[call_id] = future
-        connection.outbox.put_field(ExchangeRequest.CALLS_FIELD_NUMBER, call)
+        connection.outbox.put_field(ExchangeRequest.CALLS_FIELD_NUMBER, call.SerializeToString())
         try:
             return await future
         finally:
@@ -78,7 +78,9 @@ class GrpcLink:
         connection = self._connect()
         if connection.outbox.size_bytes > _BACKLOG_MAX_BYTES:
             return False
-        connection.outbox.put_field(ExchangeRequest.MESSAGES_FIELD_NUMBER, message)
+        connection.outbox.put_field(
+            ExchangeRequest.MESSAGES_FIELD_NUMBER, message.SerializeToString()
+        )
         return connection.established or not self._down
 
     def _connect(self) -> "_Connection":

@@ -22,6 +22,7 @@ class Multiplexer:
 
     def __init__(self) -> None:
         self.outbox = Outbox()
+        self._loop = asyncio.get_running_loop()  # which is a system call before Python 3.12
         self._running: dict[asyncio.Task[None], int] = {}
         self._by_id: dict[int, asyncio.Task[None]] = {}
 
@@ -30,7 +31,7 @@ class Multiplexer:
         return len(self._running) == 1
 
     def start(self, call_id: int, work: Coroutine[Any, Any, None]) -> None:
-        task = self._by_id[call_id] = asyncio.create_task(work)
+        task = self._by_id[call_id] = self._loop.create_task(work)
         self._running[task] = call_id
         task.add_done_callback(self._finished)
 

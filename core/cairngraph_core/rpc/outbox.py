@@ -14,6 +14,11 @@ _FRAME_MAX_BYTES: Final = 1024 * 1024  # a larger item travels alone
 _ROOM_BYTES: Final = 4 * _FRAME_MAX_BYTES
 
 
+def field(number: int, encoded: bytes) -> bytes:
+    """Encode a message as a field of another, which is quicker than copying it into one."""
+    return varint(number << 3 | _LENGTH_DELIMITED) + varint(len(encoded)) + encoded
+
+
 class Outbox:
     """Joins encoded messages into frames. In protobuf, that merges their repeated fields."""
 
@@ -26,23 +31,20 @@ class Outbox:
         # Writes a frame and returns True, if its stream can do that without waiting.
         self.try_write: Callable[[bytes], bool] = lambda _: False
 
-    def put(self, message: Message, *, is_alone: bool = False) -> None:
-        """Queue a frame's worth of items. An empty message still causes a frame.
+    def put(self, message: Message) -> None:
+        """Queue a frame's worth of items. An empty message still causes a frame."""
+        self._add(message.SerializeToString())
+
+    def put_field(self, number: int, encoded: bytes, *, is_alone: bool = False) -> None:
+        """As `put`, for a frame that has just one message in a field.
 
         What `is_alone` expects nothing else to share its frame, and so need not wait for that.
         """
-        self._add(message.SerializeToString(), is_alone)
+        item = field(number, encoded)
+        if not (is_alone and not self._items and self.try_write(item)):
+            self._add(item)
 
-    def put_field(self, number: int, message: Message, *, is_alone: bool = False) -> None:
-        """As `put`, for a frame that has just `message` in a field, without copying it into one."""
-        encoded = message.SerializeToString()
-        self._add(
-            varint(number << 3 | _LENGTH_DELIMITED) + varint(len(encoded)) + encoded, is_alone
-        )
-
-    def _add(self, item: bytes, is_alone: bool) -> None:
-        if is_alone and not self._items and self.try_write(item):
-            return
+    def _add(self, item: bytes) -> None:
         if self._items and not item:  # a frame is due anyway, and these would pile up unmeasured
             return
         self._items.append(item)

@@ -375,7 +375,7 @@ class Snapshot:
             own = pb.Call()
             own.CopyFrom(call)
             request = own.search_text if own.HasField("search_text") else own.match_phrases
-            request.view.CopyFrom(self._view(shards))
+            self._fill_view(request.view, shards)
             request.own_nodes.extend(own_nodes if 1 in shards else ())
             return own
 

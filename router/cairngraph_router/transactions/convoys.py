@@ -34,6 +34,7 @@ class _Seat(msgspec.Struct):
 
 
 class _Convoy(msgspec.Struct):
+    loop: asyncio.AbstractEventLoop
     seats: list[_Seat] = []
     size_bytes: int = 0
 
@@ -51,9 +52,9 @@ class Convoys:
         route = shard, tenant, schema.version
         convoy = self._forming.get(route)
         if convoy is None:
-            convoy = self._forming[route] = _Convoy()
+            convoy = self._forming[route] = _Convoy(asyncio.get_running_loop())
             self._tasks.spawn(self._send(route, convoy))
-        arrival: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+        arrival: asyncio.Future[int] = convoy.loop.create_future()
         convoy.seats.append(_Seat(row, doubt, arrival))
         convoy.size_bytes += len(row.record)
         if len(convoy.seats) == _ROWS_MAX or convoy.size_bytes >= _FULL_BYTES:
