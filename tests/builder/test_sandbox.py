@@ -93,7 +93,7 @@ def test_it_shares_no_file_and_no_variable(sandbox, tmp_path, monkeypatch):
     source = f"""
 import os
 print("KEPT_OUTSIDE" in os.environ, os.path.exists({str(tmp_path / "mine")!r}))
-print([os.access(folder, os.W_OK) for folder in ("/", "/usr/lib", "/work")])
+print([os.access(folder, os.W_OK) for folder in ("/", "/usr/lib", "/project")])
 """
     assert python(sandbox, source).output == "False False\n[False, False, True]\n"
     with pytest.raises(errors.InvalidArgument, match="is refused"):

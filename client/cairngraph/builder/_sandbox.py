@@ -24,6 +24,8 @@ from cairngraph.builder._project import require_safe_files
 from cairngraph.builder._system_calls import seccomp_filter
 from cairngraph.errors import FailedPrecondition, InvalidArgument
 
+PROJECT_FOLDER: Final = "/project"  # where a program finds its files, and starts
+
 _MIB: Final = 1024 * 1024
 _PATH: Final = "/usr/local/bin:/usr/bin:/bin"
 _SYSTEM: Final = (
@@ -60,7 +62,7 @@ class Sandbox:
     Attributes:
         memory_bytes: For each process, and for all of them together, which is sampled.
         processes: Threads count too.
-        folder_bytes: For each of /work, /tmp and /dev/shm, which are all that it can write to.
+        folder_bytes: For each of /project, /tmp and /dev/shm, which are all that it can write to.
     """
 
     seconds: float = 60
@@ -128,9 +130,10 @@ class Sandbox:
         for folder in _SYSTEM:
             options += ["--ro-bind-try", folder, folder]
         options += ["--proc", "/proc", "--dev", "/dev"]
-        for folder in ("/work", "/tmp", "/dev/shm"):
+        for folder in (PROJECT_FOLDER, "/tmp", "/dev/shm"):
             options += ["--size", str(self.folder_bytes), "--tmpfs", folder]
-        return [*options, "--remount-ro", "/dev", "--remount-ro", "/", "--chdir", "/work", "--"]
+        options += ["--remount-ro", "/dev", "--remount-ro", "/"]
+        return [*options, "--chdir", PROJECT_FOLDER, "--"]
 
     def _launcher(self) -> list[str]:
         # Data, and not address space, of which Node reserves gigabytes that it never touches.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Final
 
-from cairngraph.builder._sandbox import Sandbox, SandboxRun
+from cairngraph.builder._sandbox import PROJECT_FOLDER, Sandbox, SandboxRun
 
 _OUTPUT_MAX_CHARACTERS: Final = 3000
 
@@ -25,7 +25,7 @@ class Result(unittest.TextTestResult):
     def addSuccess(self, test):
         self.passed += 1
 
-sys.path[:0] = ["/work", "/work/src"]
+sys.path[:0] = [os.getcwd(), os.path.abspath("src")]
 suite = unittest.TestSuite()
 for path in sys.argv[1:]:
     sys.path.append(os.path.dirname(os.path.abspath(path)))
@@ -67,7 +67,7 @@ def run_node(sandbox: Sandbox, files: Mapping[str, str], tests: list[str]) -> Ta
     command = ["node", "--test", "--test-reporter=tap", "--test-concurrency=1", *tests]
     run = sandbox.run(command, files)
     # Node counts a file that has no test as one that passed.
-    passes = re.findall(r"^ok \d+ - (?:/work/)?(.*)$", run.output, re.MULTILINE)
+    passes = re.findall(rf"^ok \d+ - (?:{PROJECT_FOLDER}/)?(.*)$", run.output, re.MULTILINE)
     return _tally(run, sum(name in tests for name in passes))
 
 
