@@ -64,6 +64,18 @@ def test_a_constraint_holds_among_them(deployment, engine, tenant):
     assert [engine.count_nodes({"node_type": label}) for label in ("User", "Note")] == [1, 10]
 
 
+def test_an_edge_does_not_overtake_its_ends(server, tenant):
+    async def add_loops():
+        async with AsyncGraphEngine(server.target, tenant=tenant) as engine:
+            for name in "abcdefgh":
+                await asyncio.gather(
+                    engine.add_node(name), engine.add_edge(name, name, "LOOP", edge_id=name)
+                )
+            return await engine.count_edges()
+
+    assert asyncio.run(add_loops()) == 8
+
+
 def test_they_share_calls_to_the_shards(server, tenant):
     def calls_made():
         names = [f'cairngraph_node_calls_total{{operation="{x}"}}' for x in ("insert", "commit")]

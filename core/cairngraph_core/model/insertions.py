@@ -17,7 +17,7 @@ class Insertion(msgspec.Struct, gc=False):
     record: bytes
 
     def part(self, schema_version: int) -> Part:
-        """Return the part that this is short for."""
+        """Return the part that this is short for. Even a generated id must be absent."""
         return Part(
             absent_nodes=[self.node_id],
             schema_version=schema_version,

@@ -99,12 +99,8 @@ class Committer:
             transaction = self._begin(request, id_seed, timestamp)
             try:
                 answer = await statement(transaction, request.agent_metadata)
-                if (seat := self._join_convoy(request, transaction)) and (
-                    inserted_at := await seat
-                ):
-                    self.on_commit(transaction)
-                    return answer(inserted_at)
-                verdict = await self._attempt(request, transaction)
+                if not (inserted_at := await self._insert(request, transaction)):
+                    verdict = await self._attempt(request, transaction)
             except Internal:
                 raise
             except CairnGraphError as failure:
@@ -112,6 +108,8 @@ class Committer:
                     continue
                 outcome = await self.fail(request, failure)
                 break
+            if inserted_at:
+                return answer(inserted_at)
             if verdict.HasField("outcome"):
                 outcome = self._accept(request, verdict.outcome)
                 if outcome.id_seed == id_seed:
@@ -220,20 +218,17 @@ class Committer:
     def _home(self, request: Request) -> int:
         return shard_of(request.key.slot, self._directory.shard_count)
 
-    def _join_convoy(self, request: Request, transaction: Transaction) -> Awaitable[int] | None:
-        """Send a transaction the short way, if it is an insertion.
+    async def _insert(self, request: Request, transaction: Transaction) -> int:
+        """Try to commit an insertion in a convoy. Return its timestamp, or else 0.
 
-        One in a trace goes by itself, since a call to a server belongs to one trace.
+        One in a trace is left out, since a call to a server belongs to one trace.
         """
         buffer, schema, key = transaction.buffer, transaction.schema, request.key
         node = buffer.lone_new_node()
-        if node is None or transaction.timestamp or tracing.current():
-            return None
-        if slot_of(node.id) != key.slot or is_constrained(schema, node.record):
-            return None
-        if buffer.next_schema(schema):
-            return None
-        _ATTEMPTS.value += 1
+        if node is None or transaction.timestamp or slot_of(node.id) != key.slot:
+            return 0
+        if is_constrained(schema, node.record) or buffer.next_schema(schema) or tracing.current():
+            return 0
         row = Insertion(
             key.request_id,
             request.payload_hash,
@@ -243,10 +238,15 @@ class Committer:
             node.id,
             node.encoded,
         )
-        return self._convoys.join(self._home(request), key.tenant, schema, row, request.doubt)
+        route = self._home(request), key.tenant, schema.version
+        if timestamp := await self._convoys.insert(route, row, request.doubt):
+            _ATTEMPTS.value += 1
+            self.on_commit(transaction)
+        return timestamp
 
     async def _attempt(self, request: Request, transaction: Transaction) -> Verdict:
         """Return an outcome or a refusal."""
+        await self._convoys.let_leave()
         buffer = transaction.buffer
         # A label's first embedding changes the schema on every shard. Many at once would only
         # knock each other's locks out, and once one has committed the rest have nothing to change.

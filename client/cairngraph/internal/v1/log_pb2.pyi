@@ -27,7 +27,8 @@ DESCRIPTOR: _descriptor.FileDescriptor
 @_typing.final
 class MetaCommand(_message.Message):
     """The commands in Raft entries. They are on disk, so a field here is never renumbered or given a new
-    meaning.
+    meaning. A replica stops at a command that it does not know, so a release that adds one must not
+    propose it while any replica runs an earlier release.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
