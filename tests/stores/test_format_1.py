@@ -64,6 +64,7 @@ def test_the_graph(engine, target):
     ]
     reached = engine.traverse("ledger", ["CALLS", "COVERS"], "inbound", max_hops=2)
     assert reached.node_ids == ["checkout", "drain"]
+    assert engine.get_node("memo").properties == {"text": "Written by itself"}
     assert engine.get_node("fax") is None and engine.get_edge("faxes") is None
     with GraphEngine(target) as other_tenant:
         (namesake,) = other_tenant.query(filters={}).nodes

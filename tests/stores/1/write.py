@@ -103,6 +103,7 @@ def write_logged(engine, facts):
         tx.add_node("search", ["Service"], {"team": "shop", "port": 9200})
         tx.add_node("evict", ["Runbook"], {"text": "Evict the cache"}, embedding=[0, 0, 1])
         tx.add_edge("evict", "search", "COVERS", edge_id="covers-search")
+    engine.add_node("memo", ["Memo"], {"text": "Written by itself"})
     engine.purge("customer")
     engine.logging.agent_error("surveyor", "Timeout", "The scan took too long", {})
 
