@@ -11,11 +11,11 @@ from google.protobuf.message import Message
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
+from cairngraph._transport.http2 import field
 from cairngraph._transport.session import METHOD
 from cairngraph.errors import CairnGraphError, InvalidArgument
 from cairngraph.v1 import session_service_pb2 as pb
 from cairngraph_core.rpc.multiplexer import LoneStream, Multiplexer, Receive
-from cairngraph_core.rpc.outbox import field
 from cairngraph_core.rpc.server import Handlers
 from cairngraph_router.access.credentials import Credentials
 from cairngraph_router.access.gate import credentials_in

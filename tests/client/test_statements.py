@@ -28,6 +28,17 @@ def test_a_result_has_rows_entities_and_statistics(engine):
     assert (nothing, nothing.columns, bool(nothing.statistics)) == ([], ["n"], False)
 
 
+def test_lists_of_texts_come_back_whole(engine):
+    lists = [
+        [],
+        ["", "\0"],
+        ["a", "\N{ROCK}"],
+        ["a", 1],
+        *(["a", "x" * n] for n in range(124, 130)),
+    ]
+    assert engine.query("RETURN $lists AS lists", {"lists": lists}) == [{"lists": lists}]
+
+
 def test_a_stream_gives_every_row_in_order(engine):
     with engine.query_stream("UNWIND range(1, 30000) AS n RETURN n") as stream:
         assert (stream.columns, next(stream)) == (["n"], {"n": 1})

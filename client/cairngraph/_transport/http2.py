@@ -18,6 +18,7 @@ _DATA, _HEADERS, _RST_STREAM, _SETTINGS, _PING, _GOAWAY, _WINDOW_UPDATE = 0, 1, 
 _END_STREAM, _ACK, _END_HEADERS, _PADDED = 0x1, 0x1, 0x4, 0x8
 _ENABLE_PUSH, _INITIAL_WINDOW_SIZE, _MAX_FRAME_SIZE = 2, 4, 5
 _LONE_STREAM: Final = 0xFCA1  # our own setting, which other servers must ignore
+_LENGTH_DELIMITED: Final = 2  # protobuf's wire type
 _NEVER_INDEXED: Final = 0x10
 
 _DEFAULT_WINDOW_BYTES: Final = 65_535
@@ -267,6 +268,11 @@ def varint(number: int) -> bytes:
         number >>= 7
     encoded.append(number)
     return bytes(encoded)
+
+
+def field(number: int, encoded: bytes) -> bytes:
+    """Encode a protobuf message as a field of another, which is quicker than copying it in."""
+    return varint(number << 3 | _LENGTH_DELIMITED) + varint(len(encoded)) + encoded
 
 
 def _literal(name: str, value: str) -> bytes:

@@ -7,7 +7,7 @@ from typing import Any, Final, Protocol
 
 from google.protobuf.message import DecodeError
 
-from cairngraph._transport.http2 import Caller, ProtocolError, varint
+from cairngraph._transport.http2 import Caller, ProtocolError, field
 from cairngraph._transport.routers import Router, socket_address
 from cairngraph._transport.tls import HandshakeError, TlsStream
 from cairngraph.errors import CairnGraphError, FailedPrecondition, Unavailable
@@ -27,7 +27,6 @@ _GATHER_SECONDS: Final = 0.001
 _FULL_BATCH_CALLS: Final = 32
 _BATCH_MAX_BYTES: Final = 1024 * 1024  # a larger call travels alone
 _SLOWEST_BYTES_PER_SECOND: Final = 1024 * 1024
-_CALLS_TAG: Final = b"\x0a"  # SessionRequest.calls: field 1, length-delimited
 # These are stopped when their caller gives up. Any other call is short, and best left to finish.
 _LONG_CALLS: Final = frozenset(
     (
@@ -62,10 +61,9 @@ class Attempt:
     wake: Callable[[], object] | None = None
 
     def __init__(self, router: Router, call: Call, deadline: float) -> None:
-        encoded = call.SerializeToString()
         self.router = router
         self.call_id = call.id
-        self.request = _CALLS_TAG + varint(len(encoded)) + encoded
+        self.request = field(SessionRequest.CALLS_FIELD_NUMBER, call.SerializeToString())
         self.deadline = deadline
         self.streams = call.window > 0
         self.stoppable = self.streams or call.WhichOneof("request") in _LONG_CALLS

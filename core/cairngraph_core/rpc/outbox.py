@@ -7,16 +7,10 @@ from typing import Final
 
 from google.protobuf.message import Message
 
-from cairngraph._transport.http2 import varint
+from cairngraph._transport.http2 import field
 
-_LENGTH_DELIMITED: Final = 2  # protobuf's wire type
 _FRAME_MAX_BYTES: Final = 1024 * 1024  # a larger item travels alone
 _ROOM_BYTES: Final = 4 * _FRAME_MAX_BYTES
-
-
-def field(number: int, encoded: bytes) -> bytes:
-    """Encode a message as a field of another, which is quicker than copying it into one."""
-    return varint(number << 3 | _LENGTH_DELIMITED) + varint(len(encoded)) + encoded
 
 
 class Outbox:

@@ -36,45 +36,37 @@ class Ranking(NamedTuple):
     scores: Floats
 
 
-class Search:
-    """The indexes and the nodes that some queries cover."""
-
-    def __init__(
-        self,
-        view: View,
-        queries: Floats,
-        labels: Sequence[str],
-        property_name: str = EMBEDDING,
-        selection: Selection = _EVERYTHING,
-    ) -> None:
-        held = view.graph.vectors.by_space
-        spaces = searched_spaces(held, labels, property_name, queries.shape[1])
-        self._view = view
-        # With no index, this refuses what the first one would.
-        self._queries = spaces[0].prepare(queries, QUERY) if spaces else unit(queries, QUERY)
-        self._indexes = [held[space] for space in spaces]
-        self._selector = Selector(view, selection, [space.label for space in spaces])
-
-    async def rank(self, k: int) -> list[Ranking]:
-        """Return the `k` nearest nodes to each query."""
-        view, selector, indexes = self._view, self._selector, self._indexes
-        if not indexes:
-            return [Ranking(np.zeros(0, np.intp), np.zeros(0, np.float32))] * len(self._queries)
-        for index in indexes:
-            if index.backlog:
-                await catch_up(view, index)
-        await selector.prepare()
-        rankings: list[Ranking] = []
-        for start in range(0, len(self._queries), _QUERIES_BETWEEN_PAUSES):
-            if start:
-                await view.pause()
-            some = self._queries[start : start + _QUERIES_BETWEEN_PAUSES]
-            found = [await _search_index(view, selector, index, some, k) for index in indexes]
-            numbers, scores = merge(found, k * len(indexes))
-            if indexes[0].space.metric == METRIC_COSINE:
-                scores = np.minimum(np.maximum(scores, -1), 1)
-            rankings += map(Ranking, numbers, scores)
-        return rankings if len(indexes) == 1 else [_first_of_each(each, k) for each in rankings]
+async def rank(
+    view: View,
+    queries: Floats,
+    k: int,
+    labels: Sequence[str],
+    property_name: str = EMBEDDING,
+    selection: Selection = _EVERYTHING,
+) -> list[Ranking]:
+    """Return the `k` nearest nodes to each query."""
+    held = view.graph.vectors.by_space
+    spaces = searched_spaces(held, labels, property_name, queries.shape[1])
+    if not spaces:
+        unit(queries, QUERY)  # which refuses what the first index would
+        return [Ranking(np.zeros(0, np.intp), np.zeros(0, np.float32))] * len(queries)
+    queries, indexes = spaces[0].prepare(queries, QUERY), [held[space] for space in spaces]
+    for index in indexes:
+        if index.backlog:
+            await catch_up(view, index)
+    selector = Selector(view, selection, [space.label for space in spaces])
+    await selector.prepare()
+    rankings: list[Ranking] = []
+    for start in range(0, len(queries), _QUERIES_BETWEEN_PAUSES):
+        if start:
+            await view.pause()
+        some = queries[start : start + _QUERIES_BETWEEN_PAUSES]
+        found = [await _search_index(view, selector, index, some, k) for index in indexes]
+        numbers, scores = merge(found, k * len(indexes))
+        if spaces[0].metric == METRIC_COSINE:
+            scores = np.minimum(np.maximum(scores, -1), 1)
+        rankings += map(Ranking, numbers, scores)
+    return rankings if len(indexes) == 1 else [_first_of_each(each, k) for each in rankings]
 
 
 async def search(view: View, request: SearchRequest) -> SearchResponse:
@@ -82,7 +74,7 @@ async def search(view: View, request: SearchRequest) -> SearchResponse:
     queries = queries.reshape(-1, request.queries.dimension)
     labels, property_name = request.labels[:], request.property or EMBEDDING
     response = SearchResponse(may_have_chunks=may_have_chunks(view, labels))
-    rankings = await Search(view, queries, labels, property_name, request.selection).rank(request.k)
+    rankings = await rank(view, queries, request.k, labels, property_name, request.selection)
     ids = view.graph.nodes.ids
     for numbers, scores in rankings:
         response.counts.append(len(numbers))

@@ -6,7 +6,7 @@ from typing import Final, cast
 from cairngraph.limits import QUERY_ROW_MAX_BYTES
 from cairngraph.v1 import graph_pb2, value_pb2
 from cairngraph.v1.graph_service_pb2 import QueryResponse
-from cairngraph.v1.query_pb2 import Cell
+from cairngraph.v1.query_pb2 import Cell, CellList
 from cairngraph.values import map_to_proto, to_proto
 from cairngraph_core.cypher import faults
 from cairngraph_core.cypher.values import Node, Path, Relationship, Value
@@ -17,9 +17,12 @@ _CELL_BYTES: Final = 12  # at least what a number takes, with its tags
 # Protobuf parsers stop at 100 nested messages. A list takes two, a map three, and properties sixty.
 _DEPTH_MAX: Final = 90
 _ENTITY_DEPTH_MAX: Final = 30
-# By its length, what protobuf puts before a text in a CellList: the tags of `values` and of
-# `string_value`, each with a length of one byte. Writing that takes a fifth of making each cell.
-_TEXT_HEADS: Final = [f"\x0a{length + 2:c}\x22{length:c}" for length in range(126)]
+# By its length, what protobuf puts before a text in a CellList: two tags and two lengths, which
+# are ASCII as far as this goes. Joining those is quicker than making each cell.
+_TEXT_HEADS: Final = [
+    CellList(values=[Cell(string_value=" " * length)]).SerializeToString()[:4].decode("ascii")
+    for length in range(126)
+]
 
 
 class Parts:

@@ -62,6 +62,9 @@ class Request(msgspec.Struct):
     repeatable: bool = True  # False if its id was made here, so that it has no earlier life
     is_timed: bool = False  # its statement judges deadlines, so its time is its snapshot's
 
+    def encoded_agent(self) -> bytes:
+        return encode(self.agent_metadata) if self.agent_metadata else b""
+
 
 class _Parts:
     """Gives a shard's part, and keeps it at hand: protobuf wraps a field anew at each look."""
@@ -234,7 +237,7 @@ class Committer:
             request.payload_hash,
             transaction.ids.seed,
             request.access.key_id,
-            encode(request.agent_metadata) if request.agent_metadata else b"",
+            request.encoded_agent(),
             node.id,
             node.encoded,
         )
@@ -272,7 +275,7 @@ class Committer:
             if next_schema := buffer.next_schema(schema):
                 for shard in range(1, shard_count + 1):
                     part_of(shard).schema.CopyFrom(next_schema)
-            metadata = encode(request.agent_metadata) if request.agent_metadata else b""
+            metadata = request.encoded_agent()
             if buffer.nodes.deleters or buffer.edges.deleters:
                 fill_deleters(buffer, metadata, part_of, shard_count)
             fenced_at = await self._backend.timestamps.take() if buffer.fences else 0

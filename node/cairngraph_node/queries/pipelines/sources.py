@@ -6,10 +6,10 @@ from cairngraph_core.model.embeddings import components
 from cairngraph_core.model.pipelines import Scan, Search, Seek
 from cairngraph_core.model.slots import slots_of
 from cairngraph_node.graph.values import FLOAT, Values
-from cairngraph_node.queries import search as vectors
 from cairngraph_node.queries.nodes import find_nodes, have_labels, in_view
 from cairngraph_node.queries.pipelines.context import Context, Task
 from cairngraph_node.queries.pipelines.tables import CHUNK_ROWS, Entities, Table
+from cairngraph_node.queries.search import may_have_chunks, rank
 
 
 async def scan(context: Context, step: Scan, task: Task) -> Table:
@@ -44,11 +44,9 @@ async def seek(context: Context, step: Seek, task: Task) -> Table:
 async def search(context: Context, step: Search, task: Task) -> Table:
     label, vector, k = (context.constants[each.place] for each in (step.label, step.vector, step.k))
     labels = () if label is None else (label,)
-    if vectors.may_have_chunks(context.view, labels):
+    if may_have_chunks(context.view, labels):
         context.may_have_chunks = True
         return Table(0, {})
-    [(numbers, found)] = await vectors.Search(context.view, components(vector)[None], labels).rank(
-        k
-    )
+    [(numbers, found)] = await rank(context.view, components(vector)[None], k, labels)
     scores = Values(np.full(len(numbers), FLOAT, np.int8), found.astype(np.float64))
     return Table(len(numbers), {step.node: Entities(numbers.astype(np.intp)), step.score: scores})
